@@ -1,5 +1,6 @@
 """The LatentPlan agent: explore, fit a latent model, plan in it, and collect more."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,22 @@ from pomdp_gym.core.tabular import TabularModel
 from pomdp_gym.memory.layers import step_cap_of, unaltered_model
 
 from ..learners.model_based.agent import ModelBased
+from ..learners.model_based.layers import follow
+from ..learners.model_based.replay import Slices
 from ..learners.monitor import Monitor
 from .categorical import CategoricalModel
 from .cem import Budget, ContinuousSearch, DiscreteSearch, Search
 from .encoder import Encoder
 from .exploration import Explorer
+from .factored import FactoredModel
+from .imagined import ImaginedBehaviour, ImaginedChoices, ImaginedControl
 from .interface import LatentModel
+from .networked import NetworkModel
 from .neural import NeuralModel
+from .replayed import ReplayedBehaviour
 from .settings import LatentPlanSettings
 from .tabular import TrueModel
-from .values import Behaviour, ContinuousBehaviour, DiscreteBehaviour
+from .values import Behaviour, DiscreteBehaviour
 
 # Planning in full at every step of training would cost far more than all the learning.
 _COLLECTING = Budget(horizon=1, candidates=6, iterations=1, samples=4)
@@ -29,6 +36,7 @@ _UPDATES_AFTER_A_FIT = 200
 _MOST_TABLE_ENTRIES = 20_000_000
 _LONGEST_GRADIENT = 1.0
 _DEFAULT_CAP = 1000
+_EARLY_AVERAGING = 10.0
 
 
 class LatentPlan(ModelBased[LatentPlanSettings]):
@@ -46,16 +54,15 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         options = self.options
         self.budget = Budget(*(getattr(options, name) for name in Budget._fields))
         self.model = self._make_model()
-        kind = DiscreteBehaviour if self.actions.count else ContinuousBehaviour
-        self.behaviour: Behaviour = kind(
-            self.model.size, options.width, self.actions, options.discount
-        )
+        self.behaviour = self._make_behaviour()
         self.networks = nn.ModuleDict({"model": self.model, "behaviour": self.behaviour})
         self.networks.register_buffer("planned", torch.zeros(2, dtype=torch.long))
-        self.networks.to(self.device)
-        self.optimizers = [_optimizer(self.behaviour, 0.0)]
-        if isinstance(self.model, NeuralModel):
-            self.optimizers.append(_optimizer(self.model, options.weight_decay))
+        self.networks.register_buffer("updates", torch.tensor(0))
+        self.optimizers = [_optimizer(self.behaviour, options.value_weight_decay)]
+        if isinstance(self.model, NetworkModel):
+            self.networks["fitted"] = self.fitted = copy.deepcopy(self.model)
+            self.model.requires_grad_(False)
+            self.optimizers.append(_optimizer(self.fitted, options.weight_decay))
 
     @property
     def plan(self) -> bool:
@@ -92,7 +99,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     @property
     def stored_size(self) -> int:
-        return self.model.size if isinstance(self.model, NeuralModel) else 0
+        return self.model.stored_size if isinstance(self.model, NetworkModel) else 0
 
     def observe(
         self,
@@ -127,51 +134,73 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         try:
             super().train(steps, monitor)
         finally:
-            if isinstance(self.model, NeuralModel):
+            if isinstance(self.model, NetworkModel):
                 self.model.penalty_weight = 1.0
 
     def explore(self, latents: Tensor, first: Tensor) -> Tensor:
         features = self.model.features(latents)
         ready = self.steps >= self.options.random_steps
-        leaning = self.behaviour.stray(features).cpu() if ready else None
+        leaning = self.behaviour.stray(features) if ready else None
         exploring, actions = self._explorer.step(first, leaning)
         greedy = ~exploring
         if greedy.any() and self.plan:
-            actions[greedy] = self._search(_COLLECTING, None).actions(latents[greedy]).cpu()
+            actions[greedy] = self._search(_COLLECTING, None).actions(latents[greedy])
         elif greedy.any():
-            actions[greedy] = self.behaviour.policy(features[greedy]).cpu()
+            actions[greedy] = self.behaviour.policy(features[greedy])
         counts = [int(greedy.sum()) * self.plan, len(greedy)]
-        self.networks.get_buffer("planned").add_(self.tensor(np.array(counts)))
+        self.networks.get_buffer("planned").add_(torch.from_numpy(np.array(counts)))
         return actions
 
     def improve(self, updates: int, latents: Tensor) -> Tensor:
         if not updates:
             return latents
         self.anneal(self.options.value_learning_rate, self.options.learning_rate)
-        if isinstance(self.model, NeuralModel):
-            self.model.penalty_weight = self.penalty_weight
+        if isinstance(self.model, NetworkModel):
+            self.model.penalty_weight, self.fitted.remaining = self.penalty_weight, self.remaining
             for _ in range(updates):
-                self._improve_behaviour(self._improve_model(self.model), self.options.value_updates)
+                self._improve_networks(self.model)
             return latents
         updates *= self.options.value_updates
         if isinstance(self.model, CategoricalModel) and self.model.is_stale(self.steps):
             self.losses["model"] = -self.model.fit(self.replay.rows, self.steps)
             self._imagined, updates = None, updates + _UPDATES_AFTER_A_FIT
             latents = self._refiltered()
-        self._improve_behaviour(self._openings(), updates)
+        self._improve_in_imagination(self._openings(), updates)
         return latents
 
-    def _improve_model(self, model: NeuralModel) -> Tensor:
-        """One update. Returns the beliefs in its batch from which the episode went on."""
-        slices = self.replay.sample(self.options.batch_size, self.options.slice_length, self.device)
-        losses, beliefs = model.losses(slices)
-        self.descend(self.optimizers[1], losses)
-        self.replay.refresh(slices, beliefs)
-        alive = ~slices.rows.terminated
-        return beliefs[alive] if alive.any() else beliefs[0]
+    def _improve_networks(self, model: NetworkModel) -> None:
+        slices = self._sample()
+        self._improve_model(model, slices)
+        if isinstance(self.behaviour, ReplayedBehaviour):
+            for update in range(self.options.value_updates):
+                slices = self._sample() if update else slices
+                features = model.features(self._beliefs(model, slices))
+                self.descend(self.optimizers[0], self.behaviour.losses(features, slices.rows))
+                self.behaviour.settle()
+        else:
+            beliefs, alive = self._beliefs(model, slices), ~slices.rows.terminated
+            seeds = beliefs[alive] if alive.any() else beliefs[0]
+            self._improve_in_imagination(seeds, self.options.value_updates)
 
-    def _improve_behaviour(self, seeds: Tensor, updates: int) -> None:
-        self.model.requires_grad_(False)
+    def _sample(self) -> Slices:
+        return self.replay.sample(self.options.batch_size, self.options.slice_length)
+
+    def _improve_model(self, model: NetworkModel, slices: Slices) -> None:
+        updates = self.networks.get_buffer("updates").add_(1).item()
+        if updates == 1:
+            rows = self.replay.rows
+            self.fitted.emission.find_atoms(rows.observation[~rows.first & ~rows.terminated])
+        self.descend(self.optimizers[1], self.fitted.losses(slices))
+        follow(model, self.fitted, max(self.options.averaging, min(_EARLY_AVERAGING / updates, 1)))
+
+    @torch.no_grad()
+    def _beliefs(self, model: NetworkModel, slices: Slices) -> Tensor:
+        beliefs = model.beliefs(slices)
+        self.replay.refresh(slices, beliefs)
+        return beliefs
+
+    def _improve_in_imagination(self, seeds: Tensor, updates: int) -> None:
+        assert isinstance(self.behaviour, ImaginedBehaviour)
         for _ in range(updates):
             drawn = seeds[torch.randint(len(seeds), (_BELIEFS_PER_UPDATE,))]
             if self._imagined is not None:
@@ -179,7 +208,6 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             self._imagined = drawn
             self.descend(self.optimizers[0], self.behaviour.losses(self.model, drawn))
             self.behaviour.settle()
-        self.model.requires_grad_(True)
 
     def _openings(self) -> Tensor:
         """Beliefs at the start of some real episodes."""
@@ -189,7 +217,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             times = lanes = np.zeros(1, np.int64)
         chosen = torch.randint(len(times), (_BELIEFS_PER_UPDATE,)).numpy()
         seen, taken = (
-            self.tensor(each[times[chosen], lanes[chosen]])
+            torch.from_numpy(each[times[chosen], lanes[chosen]])
             for each in (rows.observation, rows.action)
         )
         return self.observe(None, taken, seen, seen.new_ones(len(seen), dtype=torch.bool))
@@ -204,10 +232,21 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         kind: type[Search[Any]] = DiscreteSearch if self.actions.count else ContinuousSearch
         return kind(self.model, self.behaviour, budget, generator, self.options.caution)
 
+    def _make_behaviour(self) -> Behaviour:
+        options = self.options
+        arguments = self.model.size, options.width, self.actions, options.discount
+        if options.backups == "imagined":
+            return (ImaginedChoices if self.actions.count else ImaginedControl)(*arguments)
+        if not self.actions.count or not isinstance(self.model, NetworkModel):
+            raise ValueError('backups="real" needs discrete actions, and a neural or factored latent')
+        return ReplayedBehaviour(*arguments)
+
     def _make_model(self) -> LatentModel:
         options, symbols, actions = self.options, self.observations.symbols, self.actions.count
         if options.latent == "neural":
             return NeuralModel(self.observations, self.actions, options)
+        if options.latent == "factored":
+            return FactoredModel(self.observations, self.actions, options)
         if options.latent == "true":
             if options.reward_scale != 1:
                 raise ValueError('latent="true" takes no reward_scale')

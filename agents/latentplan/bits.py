@@ -4,8 +4,14 @@ Bit vectors often hold one-hot codes. Drawn bit by bit, those would give observa
 occur, such as two readings at once, and a planner would exploit what the filter makes of them.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from pomdp_gym.core.arrays import Array, Integers
+from pomdp_gym.core.jit import kernel
+
+from ..learners.model_based.perceptron import as_array
 
 _LARGEST_LOGIT = 30.0
 
@@ -28,27 +34,44 @@ class BitGroups(nn.Module):
 
     def notice(self, bits: Tensor) -> None:
         """Split the groups that these rows contradict."""
-        on = bits > 0
-        places = torch.where(on, torch.arange(bits.shape[1], device=bits.device), -1)
-        before = torch.where(on[:, 1:], places.cummax(1).values[:, :-1], -1)
-        self.conflict[1:] = self.conflict[1:].maximum(before.amax(0))
-        if (self.conflict >= self.leader).any():
-            leader = 0
-            for bit, conflict in enumerate(self.conflict.tolist()):
-                self.leader[bit] = leader = bit if conflict >= leader else leader
+        _notice(as_array(bits), self.conflict.numpy(), self.leader.numpy())
 
     def log_likelihood(self, logits: Tensor, bits: Tensor) -> Tensor:
         logits = logits.clamp(max=_LARGEST_LOGIT)
-        return (bits * logits).sum(-1) - self._totals(logits.exp()).log().sum(-1)
+        groups = self.leader.unique_consecutive(return_inverse=True)[1]
+        members = groups[:, None] == groups.unique_consecutive()
+        return (bits * logits).sum(-1) - (logits.exp() @ members.float()).log1p().sum(-1)
 
     def draw(self, logits: Tensor, uniform: Tensor) -> Tensor:
         """Each group uses the uniform number of its first bit."""
-        weights = logits.detach().clamp(max=_LARGEST_LOGIT).exp()
-        chances = weights / self._totals(weights).index_select(-1, self.leader)
-        below = chances.cumsum(-1) - chances
-        level = (below + uniform).index_select(-1, self.leader)
-        return (below <= level) & (level < below + chances)
+        weights = as_array(logits.detach().clamp(max=_LARGEST_LOGIT).exp())
+        return torch.from_numpy(_draw(weights, as_array(uniform), self.leader.numpy()))
 
-    def _totals(self, weights: Tensor) -> Tensor:
-        """Each group's total, in the place of its first bit; elsewhere 1."""
-        return torch.ones_like(weights).scatter_add(-1, self.leader.expand_as(weights), weights)
+
+@kernel
+def _notice(bits: Array, conflict: Integers, leader: Integers) -> None:
+    for row in range(len(bits)):
+        last = -1
+        for bit in range(len(leader)):
+            if bits[row, bit] > 0:
+                conflict[bit], last = max(conflict[bit], last), bit
+    first = 0
+    for bit in range(len(leader)):
+        leader[bit] = first = bit if conflict[bit] >= first else first
+
+
+@kernel
+def _draw(weights: Array, uniform: Array, leader: Integers) -> Array:
+    bits = np.zeros_like(weights)
+    for row in range(len(weights)):
+        first = 0
+        while first < len(leader):
+            end, total = first, 1.0
+            while end < len(leader) and leader[end] == first:
+                end, total = end + 1, total + weights[row, end]
+            level = uniform[row, first] * total
+            for bit in range(first, end):
+                bits[row, bit] = 0 <= level < weights[row, bit]
+                level -= weights[row, bit]
+            first = end
+    return bits

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ..learners.model_based.layers import pick
 from .interface import LatentModel
-from .values import Behaviour, ContinuousBehaviour, DiscreteBehaviour
+from .values import Behaviour, DiscreteBehaviour
 
 B = TypeVar("B", bound=Behaviour)
 
@@ -25,10 +25,13 @@ _SMOOTHING = 0.3
 _FOLLOWING = 0.7
 _FIRST_SPREAD = 0.1
 _RETEST_FACTOR = 4
-_STANDARD_ERRORS = 1.0
+# Stratified means vary less than the usual formula says.
+_STANDARD_ERRORS = 0.5
 _ROWS_AT_ONCE = 2048
 # In units of the usual advantage.
 _LEAST_GAIN = 0.1
+# Of the return, for continuous plans. Any model has some small error nearby to climb.
+_LEAST_SHARE = 0.1
 
 
 class Budget(NamedTuple):
@@ -67,9 +70,9 @@ class Search(ABC, Generic[B]):
     def carry_out(self, departures: Tensor, beliefs: Tensor) -> tuple[Tensor, Tensor]:
         """The actions of one step of some plans, and what the policy expects each to lose."""
 
-    @property
-    def least_gain(self) -> float:
-        return 0.0
+    @abstractmethod
+    def least_gain(self, returns: Tensor) -> Tensor:
+        """What a plan must gain, beyond the noise, over a policy with these returns."""
 
     def actions(self, beliefs: Tensor, masks: Tensor | None = None) -> Tensor:
         group = max(_ROWS_AT_ONCE // (self.budget.candidates * self.budget.samples), 1)
@@ -88,7 +91,7 @@ class Search(ABC, Generic[B]):
         beliefs = beliefs.repeat_interleave(plans.shape[1] * samples, 0)
         total, weight = beliefs.new_zeros(len(beliefs)), beliefs.new_ones(len(beliefs))
         for departures in plans.flatten(0, 1).repeat_interleave(samples, 0).unbind(1):
-            noise = self._stratified(samples).to(beliefs.device).repeat(rollouts, 1)
+            noise = self._stratified(samples).repeat(rollouts, 1)
             actions, doubt = self.carry_out(departures, beliefs)
             reward, continuing, beliefs = self.model.imagine(beliefs, actions, noise)
             total += weight * (reward - self.caution * doubt)
@@ -119,9 +122,10 @@ class Search(ABC, Generic[B]):
 
     def _wins(self, beliefs: Tensor, pairs: Tensor) -> Tensor:
         samples = _RETEST_FACTOR * self.budget.samples
-        gains = self.returns(beliefs, pairs, samples).diff(dim=1)[:, 0]
+        own, rival = self.returns(beliefs, pairs, samples).unbind(1)
+        gains = rival - own
         noise: Tensor = _STANDARD_ERRORS * gains.std(1) / samples**0.5
-        return gains.mean(1) > noise + self.least_gain
+        return gains.mean(1) > noise + self.least_gain(own.mean(1))
 
     def _stratified(self, samples: int) -> Tensor:
         """A Latin hypercube: each column has one number in each of `samples` equal intervals."""
@@ -132,9 +136,8 @@ class Search(ABC, Generic[B]):
 class DiscreteSearch(Search[DiscreteBehaviour]):
     """A step of a plan is an action, or one more symbol that means to follow the policy."""
 
-    @property
-    def least_gain(self) -> float:
-        return _LEAST_GAIN * float(self.behaviour.unit)
+    def least_gain(self, returns: Tensor) -> Tensor:
+        return _LEAST_GAIN * self.behaviour.unit
 
     def begin(self, beliefs: Tensor, masks: Tensor | None) -> Tensor:
         count = self.behaviour.actions.count
@@ -166,7 +169,7 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         return actions, best - advantages.gather(1, actions[:, None])[:, 0]
 
     def _draw(self, count: int) -> Tensor:
-        uniform = self.uniform(count, self.budget.horizon).to(self._chances.device)
+        uniform = self.uniform(count, self.budget.horizon)
         plans = pick(self._chances[:, None], uniform)
         # Rounding can draw the last symbol at chance 0, and the first step must heed the mask.
         first = plans[:, :, 0]
@@ -174,8 +177,11 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         return plans
 
 
-class ContinuousSearch(Search[ContinuousBehaviour]):
+class ContinuousSearch(Search[Behaviour]):
     """A step of a plan is added to the policy's action."""
+
+    def least_gain(self, returns: Tensor) -> Tensor:
+        return self.caution * _LEAST_SHARE * returns.abs()
 
     def begin(self, beliefs: Tensor, masks: Tensor | None) -> Tensor:
         self._mean = beliefs.new_zeros(
@@ -197,5 +203,5 @@ class ContinuousSearch(Search[ContinuousBehaviour]):
 
     def _draw(self) -> Tensor:
         shape = self.budget.candidates, *self._mean.shape[1:]
-        normal = torch.randn(shape, generator=self.generator).to(self._mean.device)
+        normal = torch.randn(shape, generator=self.generator)
         return self._mean[:, None] + self._spread[:, None] * normal

@@ -21,7 +21,7 @@ class Encoder:
         self, model: LatentModel, observations: ObservationCoder, actions: ActionCoder
     ) -> None:
         self.space = Box(-1.0, 1.0, (model.size,))
-        self._model = copy.deepcopy(model).cpu().requires_grad_(False)
+        self._model = copy.deepcopy(model).requires_grad_(False)
         self._observations, self._actions = observations, actions
 
     def initial(self, observation: Any) -> Array:

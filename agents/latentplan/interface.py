@@ -45,4 +45,4 @@ class LatentModel(nn.Module, ABC):
 
     def noise(self, beliefs: Tensor) -> Tensor:
         """Fresh noise for one step from each belief."""
-        return torch.rand(len(beliefs), self.noise_size, device=beliefs.device)
+        return torch.rand(len(beliefs), self.noise_size)

@@ -14,16 +14,30 @@ FEW_SYMBOLS = 16
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LatentPlanSettings(ModelBasedSettings):
-    latent: str = choice("neural", "categorical", "true")
+    latent: str = choice("neural", "factored", "categorical", "true")
     """By default categorical for a few `Discrete` observations. "true" is given the real tables."""
     learning_rate: float = positive(8e-3)
     """For the neural model. It falls to a twentieth over the run, as does the next."""
     value_learning_rate: float = positive(3e-3)
+    backups: str = choice("imagined", "real")
+    """The steps that the policy and value learn from. "real" needs discrete actions and networks."""
+    value_weight_decay: float = non_negative(0.0)
     value_updates: int = count(1)
     """For each update of the model."""
     width: int = count(96, 2)
 
     memory_size: int = count(64)
+    """The neural model's GRU units."""
+    factors: int = count(16)
+    """The hidden bits of the factored latent."""
+    clock: bool = flag(False)
+    """Whether the belief counts the steps, for episodes that terminate at a set time."""
+    recency: float = fraction(0.0)
+    """If not 0, the belief has a trace of each observed bit, which fades by this factor a step."""
+    atoms: int = count(2, 0)
+    """The most values of a real observation that are modelled as recurring exactly."""
+    averaging: float = fraction(0.02)
+    """The agent uses a running average of the model's weights, which moves at this rate."""
     codes: int = count(4)
     """The values of the neural model's stochastic latent."""
     consistency: float = non_negative(0.3)

@@ -10,6 +10,7 @@ from pomdp_gym.core.model import Model
 from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TableRules, sparse_entry, table_rules
 
+from ..learners.model_based.perceptron import as_array
 from .interface import Imagined, LatentModel
 
 # The root of a belief has length 1, which is short for the input of a network.
@@ -28,7 +29,7 @@ class TabularBeliefs(LatentModel):
 
     def symbols(self, rows: Tensor) -> Integers:
         """Each observation's column in the tables."""
-        return rows[:, 0].long().cpu().numpy()
+        return rows[:, 0].long().numpy()
 
     def features(self, beliefs: Tensor) -> Tensor:
         # Decisions turn on small chances, which the root spreads out.
@@ -36,18 +37,18 @@ class TabularBeliefs(LatentModel):
 
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
         after = np.zeros(beliefs.shape, np.float32)
-        given = _array(beliefs), _array(actions), self.symbols(rows).copy(), _array(first)
+        given = as_array(beliefs), as_array(actions), self.symbols(rows).copy(), as_array(first)
         _observe(self._rules, self.tables.probability, self.tables.start, *given, after)
-        return torch.as_tensor(after, device=beliefs.device)
+        return torch.as_tensor(after)
 
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
-        tables, before, taken = self.tables, _array(beliefs), _array(actions)
+        tables, before, taken = self.tables, as_array(beliefs), as_array(actions)
         rewards, continuing = np.zeros((2, len(before)), np.float32)
         results = rewards, continuing, np.zeros_like(before)
         chances = np.zeros(tables.observation_count or 0)
-        given = before, taken, _array(noise[:, 0]), chances
+        given = before, taken, as_array(noise[:, 0]), chances
         _imagine(self._rules, tables.probability, tables.expected_reward, *given, *results)
-        return Imagined(*(torch.as_tensor(each, device=beliefs.device) for each in results))
+        return Imagined(*(torch.as_tensor(each) for each in results))
 
 
 class TrueModel(TabularBeliefs):
@@ -65,12 +66,8 @@ class TrueModel(TabularBeliefs):
 
     def symbols(self, rows: Tensor) -> Integers:
         space = self._model.observation_space
-        observations = rows.cpu().numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
+        observations = rows.numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
         return np.asarray(self._model.decode(observations)[:, 0], np.int64)
-
-
-def _array(tensor: Tensor) -> Array:
-    return np.ascontiguousarray(tensor.cpu().numpy())
 
 
 @kernel

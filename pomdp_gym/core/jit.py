@@ -1,4 +1,4 @@
-"""The two ways in which this package compiles a function.
+"""The ways in which this package compiles a function.
 
 `@compiled` is for functions that other compiled code calls. `@kernel` is for functions that Python
 calls; those are cached on disk.
@@ -32,6 +32,12 @@ def kernel(function: F) -> F:
     """
     function.__qualname__ += "_" + source_stamp(function.__globals__)
     return cached(function)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose arithmetic may be reordered, so that its loops use vector instructions."""
+    function.__qualname__ += "_" + source_stamp(function.__globals__)
+    return cached(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
 def cached(function: F, **options: Any) -> F:

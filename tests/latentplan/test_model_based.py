@@ -173,13 +173,14 @@ def test_a_full_replay_keeps_its_newest_rows_in_order():
     for time in range(23):
         replay.add(Rows(*[np.array([time])] * 5), np.array([[time]]))
     assert replay.rows.reward[:, 0].tolist() == list(range(15, 23))
-    slices = replay.sample(8, 3, torch.device("cpu"))
+    slices = replay.sample(8, 3)
     assert (slices.rows.reward.diff(dim=0) == 1).all()
     assert torch.equal(slices.memory[:, 0], slices.rows.reward[0].float())
 
 
 def test_two_hot_weights_keep_the_mean():
-    found = two_hot(torch.tensor([-9.0, 0.0, 2.5]), torch.tensor([-1.0, 0.0, 10.0]))
+    places, weights = two_hot(torch.tensor([-9.0, 0.0, 2.5]), torch.tensor([-1.0, 0.0, 10.0]))
+    found = torch.zeros(3, 3).scatter_add(1, places, weights)
     assert found.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0.75, 0.25]]
 
 

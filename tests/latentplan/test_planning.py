@@ -6,9 +6,9 @@ from torch.nn import functional
 
 import pomdp_agents
 from pomdp_agents.latentplan.cem import Budget, ContinuousSearch, DiscreteSearch
+from pomdp_agents.latentplan.imagined import ImaginedChoices, ImaginedControl
 from pomdp_agents.latentplan.interface import Imagined, LatentModel
 from pomdp_agents.latentplan.tabular import TrueModel
-from pomdp_agents.latentplan.values import ContinuousBehaviour, DiscreteBehaviour
 from pomdp_agents.learners.model_based.coding import ActionCoder
 from pomdp_gym.memory import belief_probe, markov_check
 from pomdp_gym.wrappers import LatentObservation
@@ -21,7 +21,7 @@ def seeded():
     return torch.Generator().manual_seed(0)
 
 
-class Hasty(DiscreteBehaviour):
+class Hasty(ImaginedChoices):
     """Opens a Tiger's door as soon as that pays more than one listen."""
 
     def preferences(self, features):
@@ -55,12 +55,11 @@ class Bowl(LatentModel):
 
 
 def test_continuous_plans_find_the_best_action_through_shared_noise():
-    behaviour = ContinuousBehaviour(2, 4, ActionCoder("", gym.spaces.Box(-1, 1, (2,))), 0.9)
+    behaviour = ImaginedControl(2, 4, ActionCoder("", gym.spaces.Box(-1, 1, (2,))), 0.9)
     targets = torch.tensor([[0.2, -0.1], [-0.15, 0.0]])
     with torch.no_grad():
-        actions = ContinuousSearch(Bowl(), behaviour, Budget(1, 64, 8, 2), seeded()).actions(
-            targets
-        )
+        search = ContinuousSearch(Bowl(), behaviour, Budget(1, 64, 8, 2), seeded(), caution=0)
+        actions = search.actions(targets)
     np.testing.assert_allclose(actions, targets, atol=0.02)
 
 

@@ -20,7 +20,6 @@ class Dreamer(ModelBased[DreamerSettings]):
         self.world = WorldModel(self.observations, self.actions, self.options)
         self.behaviour = ActorCritic(self.world.size, self.actions, self.options)
         self.networks = nn.ModuleDict({"world": self.world, "behaviour": self.behaviour})
-        self.networks.to(self.device)
         self.optimizers = [
             LaProp({"params": part.parameters()} for part in self.networks.children())
         ]
@@ -53,7 +52,7 @@ class Dreamer(ModelBased[DreamerSettings]):
         options, (optimizer,) = self.options, self.optimizers
         self.anneal(options.learning_rate, options.behaviour_learning_rate)
         for _ in range(updates):
-            slices = self.replay.sample(options.batch_size, options.slice_length, self.device)
+            slices = self.replay.sample(options.batch_size, options.slice_length + 1).onward()
             losses, states = self.world.losses(slices)
             if self.steps >= options.random_steps + options.model_only_steps:
                 losses |= self.behaviour.losses(

@@ -1,22 +1,23 @@
 """Dreamer's actor and critic, trained on imagined trajectories."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Normal
 
 from ..model_based.coding import ActionCoder
-from ..model_based.layers import follow, perceptron, pick
+from ..model_based.layers import follow
+from ..model_based.perceptron import as_array
 from ..model_based.replay import Rows
-from .heads import TwoHotHead
+from . import cells
+from .heads import TwoHotHead, head
 from .settings import DreamerSettings
 from .world import WorldModel
 
 _SLOW_RATE = 0.02
 _SPAN_RATE = 0.01
-_REPLAY_SCALE = 0.3
-_LEAST_DEVIATION = 0.1
 
 
 class ActorCritic(nn.Module):
@@ -26,9 +27,10 @@ class ActorCritic(nn.Module):
     def __init__(self, size: int, actions: ActionCoder, options: DreamerSettings) -> None:
         super().__init__()
         self._discrete, self._options = bool(actions.count), options
+        self._action_size = actions.size
         sizes = size, options.width, options.width
         outputs = actions.count or 2 * actions.size
-        self.actor = perceptron(*sizes, outputs, normed=True, output_scale=0.01)
+        self.actor = head(*sizes, outputs, output_scale=0.01)
         self.critic = TwoHotHead(*sizes)
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("span", torch.tensor(0.0))
@@ -43,16 +45,13 @@ class ActorCritic(nn.Module):
     ) -> Tensor:
         """Actions. Continuous ones are still to be clipped."""
         outputs: Tensor = self.actor(states)
-        if not self._discrete:
-            mean, deviation = _normal(outputs)
-            noise = torch.randn(mean.shape, generator=generator).to(mean.device)
-            return mean if likeliest else mean + deviation * noise
         if masks is not None:
             outputs = outputs.masked_fill(~masks, -torch.inf)
         if likeliest:
-            return outputs.argmax(-1)
-        uniform = torch.rand(len(states), generator=generator).to(states.device)
-        return pick(outputs.softmax(-1), uniform * (1 - 1e-6))
+            return outputs.argmax(-1) if self._discrete else _normal(outputs)[0]
+        noise = self._noise((len(states),), generator).numpy()
+        drawn = torch.from_numpy(cells.draw_actions(as_array(outputs), noise, self._discrete))
+        return drawn.argmax(-1) if self._discrete else drawn
 
     def clipped(self, actions: Tensor) -> Tensor:
         return actions if self._discrete else actions.clamp(-1, 1)
@@ -65,7 +64,9 @@ class ActorCritic(nn.Module):
         replayed, rows = replayed[-last:], Rows(*(column[-last:] for column in rows))
         rows = rows._replace(reward=rows.reward.maximum(penalty_weight * rows.reward))
         with torch.no_grad():
-            states, actions = self._imagine(world, replayed.flatten(0, 1))
+            starts = replayed.flatten(0, 1)
+            noise = self._noise((self._options.imagined_steps, len(starts)), None)
+            states, actions = world.imagine(starts, self.actor, noise)
             continuing = world.continuing(states)[..., 0].sigmoid()
             weights = continuing.cumprod(0)[:-1]
             rewards = world.rewards(states, penalty_weight)
@@ -76,22 +77,22 @@ class ActorCritic(nn.Module):
         low, high = returns.quantile(returns.new_tensor([0.05, 0.95]))
         self.span.lerp_(high - low, _SPAN_RATE)
         advantages = (returns - values[:-1]) / self.span.clamp(min=1)
-        policy = self._distribution(self.actor(states[:-1]))
-        gain = advantages * policy.log_prob(actions) + self._options.entropy * policy.entropy()
+        likelihood, entropy = self._likelihood_and_entropy(states[:-1], actions)
+        gain = advantages * likelihood + self._options.entropy * entropy
         follow(self.slow_critic, self.critic, _SLOW_RATE)
-        imagined = returns[0].view(replayed.shape[:2])
-        return {
+        losses = {
             "policy": -(weights * gain).mean(),
             "value": (weights * self.critic.loss(logits[:-1], returns, slow_values)).mean(),
-            "replay_value": _REPLAY_SCALE * self._replay_loss(replayed, rows, imagined),
         }
+        if weight := self._options.replay_value:
+            imagined = returns[0].view(replayed.shape[:2])
+            losses["replay_value"] = weight * self._replay_loss(replayed, rows, imagined)
+        return losses
 
-    def _imagine(self, world: WorldModel, starts: Tensor) -> tuple[Tensor, Tensor]:
-        states, actions = [starts], []
-        for _ in range(self._options.imagined_steps):
-            actions.append(self.draw(states[-1]))
-            states.append(world.imagine(states[-1], self.clipped(actions[-1])))
-        return torch.stack(states), torch.stack(actions)
+    def _noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
+        if self._discrete:
+            return torch.rand(*shape, 1, generator=generator)
+        return torch.randn(*shape, self._action_size, generator=generator)
 
     def _replay_loss(self, states: Tensor, rows: Rows[Tensor], imagined: Tensor) -> Tensor:
         """The critic on real rewards, bootstrapping from the imagined returns."""
@@ -103,10 +104,14 @@ class ActorCritic(nn.Module):
         losses = self.critic.loss(self.critic.logits(states[:-1]), returns, slow_values)
         return (losses * ~ended[:-1]).mean()
 
-    def _distribution(self, outputs: Tensor) -> Distribution:
+    def _likelihood_and_entropy(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.actor(states)
         if self._discrete:
-            return Categorical(logits=outputs, validate_args=False)
-        return Independent(Normal(*_normal(outputs), validate_args=False), 1)
+            # torch is slow along a short last axis.
+            logs = outputs.movedim(-1, 0).log_softmax(0)
+            return (logs * actions.movedim(-1, 0)).sum(0), -(logs.exp() * logs).sum(0)
+        policy: Any = Normal(*_normal(outputs), validate_args=False)
+        return policy.log_prob(actions).sum(-1), policy.entropy().sum(-1)
 
 
 def lambda_returns(
@@ -124,4 +129,5 @@ def lambda_returns(
 
 def _normal(outputs: Tensor) -> tuple[Tensor, Tensor]:
     mean, width = outputs.chunk(2, -1)
-    return mean.tanh(), _LEAST_DEVIATION + (1 - _LEAST_DEVIATION) * (width + 2).sigmoid()
+    width = (width + cells.DEVIATION_BIAS).sigmoid()
+    return mean.tanh(), cells.LEAST_DEVIATION + (1 - cells.LEAST_DEVIATION) * width

@@ -6,12 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..model_based.layers import perceptron, symexp, two_hot
+from ..model_based.layers import symexp, two_hot
+from ..model_based.perceptron import Perceptron
 
 _BINS_A_SIDE = 48
 _LARGEST_SYMLOG = 15.0
 _CLIP = 0.3
 _WARM_UP = 100
+
+
+def head(*sizes: int, output_scale: float = 1.0) -> Perceptron:
+    return Perceptron(*sizes, normed=True, output_scale=output_scale)
 
 
 class TwoHotHead(nn.Module):
@@ -21,7 +26,7 @@ class TwoHotHead(nn.Module):
 
     def __init__(self, *sizes: int) -> None:
         super().__init__()
-        self.logits = perceptron(*sizes, 2 * _BINS_A_SIDE + 1, normed=True, output_scale=0.0)
+        self.logits = head(*sizes, 2 * _BINS_A_SIDE + 1, output_scale=0.0)
         side = symexp(torch.linspace(0, _LARGEST_SYMLOG, _BINS_A_SIDE + 1))
         self.register_buffer("bins", torch.cat([-side[1:].flip(0), side]))
 
@@ -41,12 +46,12 @@ class TwoHotHead(nn.Module):
 
     def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
         """The summed cross-entropy with each target."""
-        wanted = torch.stack([two_hot(each.detach(), self.bins) for each in targets]).sum(0)
-        return -(logits.log_softmax(-1) * wanted).sum(-1)
+        places, weights = two_hot(torch.stack(targets, -1).detach(), self.bins)
+        return -(logits.log_softmax(-1).gather(-1, places.flatten(-2)) * weights.flatten(-2)).sum(-1)
 
 
 class LaProp(torch.optim.Optimizer):
-    """Clip each tensor's gradient by its weights' norm, scale by the RMS, then add momentum."""
+    """Clip each network's gradient by its weights' norm, scale by the RMS, then add momentum."""
 
     def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
         super().__init__(groups, {})

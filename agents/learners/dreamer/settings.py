@@ -23,14 +23,20 @@ class DreamerSettings(ModelBasedSettings):
     """32 in the paper."""
     classes: int = count(4, 2)
     free_nats: float = non_negative(0.1)
-    """1 in the paper, which is more than a binary observation holds."""
+    """For the prior. The paper's 1 is more than a binary observation holds."""
+    posterior_free_nats: float = non_negative(1.0)
+    """As in the paper. With less, the latents misreport some of the observations."""
     observation_scale: float = positive(1.0)
     """Multiplies real observations. Small ones are otherwise not worth encoding."""
     imagined_starts: int = count(96)
     """How many of a batch's states to imagine from; all, in the paper."""
     imagined_steps: int = count(15)
     td_lambda: float = fraction(0.95)
+    replay_value: float = non_negative(0.3)
+    """The weight of the critic's loss on real returns, which old policies earned."""
     entropy: float = non_negative(3e-3)
     """3e-4 in the paper."""
+    sample_latents: bool = flag(True)
+    """Whether the trained agent draws its latents, as in the paper, or takes the median classes."""
     sample_actions: bool = flag(True)
     """Whether the trained agent draws its actions, as in the paper, or takes the likeliest."""

@@ -5,12 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..model_based.coding import ActionCoder, ObservationCoder
-from ..model_based.layers import hidden_layers, perceptron, pick, symlog
+from ..model_based.layers import symlog
+from ..model_based.perceptron import Perceptron, as_array
 from ..model_based.replay import Slices
-from .heads import TwoHotHead
+from . import rollouts
+from .cells import UNIFORM_MIX
+from .heads import TwoHotHead, head
 from .settings import DreamerSettings
 
-_UNIFORM_MIX = 0.01
 _REPRESENTATION_SCALE = 0.1
 
 
@@ -27,13 +29,13 @@ class WorldModel(nn.Module):
         memory, width = options.memory_size, options.width
         latent = options.latents * options.classes
         self.size = memory + latent
-        self.encoder = hidden_layers(observations.feature_size, width, width, normed=True)
-        self.core = perceptron(self.size + actions.size, memory, 3 * memory, normed=True)
-        self.prior = perceptron(memory, width, width, latent, normed=True)
-        self.posterior = perceptron(memory + width, width, latent, normed=True)
-        self.decoder = perceptron(self.size, width, width, observations.feature_size, normed=True)
+        self.encoder = Perceptron(observations.feature_size, width, width, normed=True)
+        self.core = head(self.size + actions.size, memory, 3 * memory)
+        self.prior = head(memory, width, width, latent)
+        self.posterior = head(memory + width, width, latent)
+        self.decoder = head(self.size, width, width, observations.feature_size)
         self.reward = TwoHotHead(self.size, width)
-        self.continuing = perceptron(self.size, width, 1, normed=True)
+        self.continuing = head(self.size, width, 1)
         self.register_buffer("worst_reward", torch.tensor(0.0))
 
     def observe(
@@ -44,12 +46,18 @@ class WorldModel(nn.Module):
         first: Tensor,
         generator: torch.Generator | None,
     ) -> Tensor:
-        inputs = self._actions.features(actions), self.encoder(self._features(rows))
-        return self._infer(states, *inputs, ~first[:, None], generator)[0]
+        steps = actions[None], self._features(rows)[None], first[None]
+        return self._infer(states, *steps, generator)[0][0]
 
-    def imagine(self, states: Tensor, actions: Tensor) -> Tensor:
-        memory = self._recur(torch.cat([states, self._actions.features(actions)], -1))
-        return torch.cat([memory, _sample(self._chances(self.prior(memory)), None)], -1)
+    def imagine(
+        self, starts: Tensor, actor: Perceptron, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """A step for each row of the actor's noise. Returns the states and the actions' features."""
+        uniform = torch.rand(*noise.shape[:2], self._options.latents)
+        networks = self.core.dense, self.prior.dense, actor.dense
+        given = as_array(starts), uniform.numpy(), noise.numpy(), bool(self._actions.count)
+        states, actions = rollouts.imagine(*networks, *given)
+        return torch.from_numpy(states), torch.from_numpy(actions)
 
     def rewards(self, states: Tensor, penalty_weight: float) -> Tensor:
         logits = self.reward.logits(states)
@@ -61,18 +69,14 @@ class WorldModel(nn.Module):
     def losses(self, slices: Slices) -> tuple[dict[str, Tensor], Tensor]:
         """The parts of the loss, and the state after each row."""
         rows, options = slices.rows, self._options
-        seen, taken = self._features(rows.observation), self._actions.features(rows.action)
+        seen = self._features(rows.observation)
         self.worst_reward = self.worst_reward.minimum(rows.reward.min())
-        state, inferred = slices.memory, []
-        for step in zip(taken, self.encoder(seen), ~rows.first[..., None], strict=True):
-            state, chances = self._infer(state, *step, None)
-            inferred.append((state, chances))
-        states, posterior = (torch.stack(each) for each in zip(*inferred, strict=True))
+        states, posterior = self._infer(slices.memory, rows.action, seen, rows.first, None)
         prior = self._chances(self.prior(states[..., : options.memory_size]))
 
-        def divergence(posterior: Tensor, prior: Tensor) -> Tensor:
-            nats = (posterior * (posterior / prior).log()).sum((-2, -1))
-            return nats.clamp(min=options.free_nats).mean()
+        def divergence(posterior: Tensor, prior: Tensor, free: float) -> Tensor:
+            nats = (posterior * (posterior / prior).log()).sum(-1)
+            return nats.clamp(min=free).mean()
 
         # The discount is folded into the chance of going on.
         going_on = ~rows.terminated * options.discount
@@ -82,8 +86,8 @@ class WorldModel(nn.Module):
             "continuation": functional.binary_cross_entropy_with_logits(
                 self.continuing(states)[..., 0], going_on
             ),
-            "dynamics": divergence(posterior.detach(), prior),
-            "representation": _REPRESENTATION_SCALE * divergence(posterior, prior.detach()),
+            "dynamics": divergence(posterior.detach(), prior, options.free_nats),
+            "representation": _REPRESENTATION_SCALE * divergence(posterior, prior.detach(), options.posterior_free_nats),
         }, states
 
     def _reconstruction(self, decoded: Tensor, seen: Tensor) -> Tensor:
@@ -97,25 +101,24 @@ class WorldModel(nn.Module):
 
     def _infer(
         self,
-        states: Tensor,
-        taken: Tensor,
-        encoded: Tensor,
-        kept: Tensor,
+        state: Tensor,
+        actions: Tensor,
+        seen: Tensor,
+        first: Tensor,
         generator: torch.Generator | None,
     ) -> tuple[Tensor, Tensor]:
-        memory = self._recur(torch.cat([states, taken], -1) * kept)
-        chances = self._chances(self.posterior(torch.cat([memory, encoded], -1)))
-        return torch.cat([memory, _sample(chances, generator)], -1), chances
-
-    def _recur(self, state_and_action: Tensor) -> Tensor:
-        reset, candidate, update = self.core(state_and_action).chunk(3, -1)
-        memory = state_and_action[:, : self._options.memory_size]
-        return memory.lerp((reset.sigmoid() * candidate).tanh(), (update - 1).sigmoid())
+        uniform = torch.rand(*first.shape, self._options.latents, generator=generator)
+        # Only the trained agent has a generator of its own.
+        if generator is not None and not self._options.sample_latents:
+            uniform.fill_(0.5)
+        taken = self._actions.features(actions)
+        evidence = rollouts.Evidence(taken, self.encoder(seen), ~first, uniform)
+        return rollouts.infer(self.core, self.posterior, state, evidence)
 
     def _chances(self, logits: Tensor) -> Tensor:
         classes = self._options.classes
-        chances = torch.unflatten(logits, -1, (-1, classes)).softmax(-1)
-        return (1 - _UNIFORM_MIX) * chances + _UNIFORM_MIX / classes
+        chances = torch.unflatten(logits, -1, (-1, classes)).softmax(-1).flatten(-2)
+        return (1 - UNIFORM_MIX) * chances + UNIFORM_MIX / classes
 
     def _features(self, rows: Tensor) -> Tensor:
         features = self._observations.features(rows)
@@ -124,11 +127,3 @@ class WorldModel(nn.Module):
                 features[..., -reals:] * self._options.observation_scale
             )
         return features
-
-
-def _sample(chances: Tensor, generator: torch.Generator | None) -> Tensor:
-    """One-hot draws, with straight-through gradients."""
-    fixed = chances.detach()
-    uniform = torch.rand(chances.shape[:-1], generator=generator).to(chances.device)
-    drawn = functional.one_hot(pick(fixed, uniform), chances.shape[-1])
-    return (chances - fixed + drawn).flatten(-2)

@@ -23,6 +23,7 @@ from ..settings import RunSettings, count, fraction, positive
 from ..trainable import Trainable, keeping_globals, warmed_up
 from ..training_env import vectorize
 from .coding import ActionCoder, ObservationCoder
+from .perceptron import blas_threads
 from .replay import Replay, Rows, as_tensors
 
 _FINAL_RATE = 0.05
@@ -87,6 +88,8 @@ class ModelBased(Trainable[S]):
         self.observations = ObservationCoder(self.name, env.observation_space)
         self.actions = ActionCoder(self.name, env.action_space)
         super().__init__(env, **arguments)
+        if self.device.type != "cpu":
+            raise ValueError(f"{self.name}'s networks are compiled for the CPU, not {self.device}")
         self.losses: dict[str, float] = {}
         self._steps = 0
         with keeping_globals(self.options.threads):
@@ -137,6 +140,10 @@ class ModelBased(Trainable[S]):
         return warmed_up(self.remaining, self.options.penalty_warmup)
 
     def train(self, steps: int, monitor: Monitor) -> None:
+        with blas_threads(self.options.threads):
+            self._collect_and_improve(steps, monitor)
+
+    def _collect_and_improve(self, steps: int, monitor: Monitor) -> None:
         options, end = self.options, self.steps + steps
         seed = self.seed_for(f"training from step {self.steps}")
         torch.manual_seed(seed)
@@ -156,7 +163,7 @@ class ModelBased(Trainable[S]):
             if self.steps >= end:
                 break
             with torch.no_grad():
-                actions = self.explore(latents, torch.from_numpy(first)).cpu().numpy()
+                actions = self.explore(latents, torch.from_numpy(first)).numpy()
             # A step after the end of an episode only resets, so it is not counted.
             first = ended
             observations, rewards, terminated, truncated, _ = envs.step(
@@ -210,15 +217,12 @@ class ModelBased(Trainable[S]):
         if starts is not None:
             first |= np.asarray(starts, bool)
         taken = self.actions.blank(len(rows)) if memory.actions is None else memory.actions
-        allowed = None if masks is None else self.tensor(np.asarray(masks, bool))
-        with torch.no_grad():
-            inputs = self.tensor(taken), self.tensor(rows), self.tensor(first)
+        allowed = None if masks is None else torch.from_numpy(np.array(masks, bool))
+        with torch.no_grad(), blas_threads(self.options.threads):
+            inputs = map(torch.from_numpy, (taken, rows, first))
             memory.latents = self.observe(memory.latents, *inputs, memory.generator)
-            memory.actions = self.choose(memory.latents, allowed, memory.generator).cpu().numpy()
+            memory.actions = self.choose(memory.latents, allowed, memory.generator).numpy()
         return self.actions.to_space(memory.actions), memory
-
-    def tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -244,12 +248,11 @@ class ModelBased(Trainable[S]):
     @torch.no_grad()
     def replayed(self, start: int = 0) -> Tensor | None:
         """Run the encoder over the replay from a row on, storing its latents; return the last."""
-        latents, rows = None, as_tensors(self.replay.rows, self.device)
+        latents, rows = None, as_tensors(self.replay.rows)
         for time in range(start, self.replay.length):
-            if latents is not None:
-                self.replay.memories[time] = latents[:, : self.stored_size].cpu().numpy()
             first = rows.first[time] | (latents is None)
             latents = self.observe(latents, rows.action[time], rows.observation[time], first)
+            self.replay.memories[time] = latents[:, : self.stored_size].numpy()
         return latents
 
     def _recall(self) -> None:
@@ -259,9 +262,9 @@ class ModelBased(Trainable[S]):
 
     @torch.no_grad()
     def _keep(self, row: Rows[Array], latents: Tensor | None) -> Tensor:
-        new = as_tensors(row, self.device)
+        new = as_tensors(row)
         after = self.observe(latents, new.action, new.observation, new.first)
-        self.replay.add(row, (after if latents is None else latents).cpu().numpy())
+        self.replay.add(row, after.numpy())
         return after
 
     def _updates_so_far(self) -> int:

@@ -1,6 +1,4 @@
-"""Small pieces of networks and their losses."""
-
-from itertools import pairwise
+"""Small functions that the networks share."""
 
 import torch
 from torch import Tensor, nn
@@ -14,30 +12,12 @@ def symexp(x: Tensor) -> Tensor:
     return x.sign() * x.abs().expm1()
 
 
-def hidden_layers(*sizes: int, normed: bool = False) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(sizes):
-        norm = [nn.LayerNorm(outputs)] if normed else []
-        layers += [nn.Linear(inputs, outputs), *norm, nn.SiLU()]
-    return nn.Sequential(*layers)
-
-
-def perceptron(*sizes: int, normed: bool = False, output_scale: float = 1.0) -> nn.Sequential:
-    """Hidden layers, then a linear one whose first weights are scaled."""
-    output = nn.Linear(sizes[-2], sizes[-1])
-    with torch.no_grad():
-        output.weight *= output_scale
-        output.bias.zero_()
-    return nn.Sequential(*hidden_layers(*sizes[:-1], normed=normed), output)
-
-
-def two_hot(values: Tensor, bins: Tensor) -> Tensor:
-    """Weights on the two bins around each value, whose mean is that value."""
+def two_hot(values: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
+    """The two bins around each value, and weights on them whose mean is that value."""
     values = values.clamp(bins[0], bins[-1]).contiguous()
     above = torch.bucketize(values, bins).clamp(1, len(bins) - 1)[..., None]
     share = (values[..., None] - bins[above - 1]) / (bins[above] - bins[above - 1])
-    weights = values.new_zeros(*values.shape, len(bins))
-    return weights.scatter_(-1, above, share).scatter_(-1, above - 1, 1 - share)
+    return torch.cat([above - 1, above], -1), torch.cat([1 - share, share], -1)
 
 
 def pick(chances: Tensor, uniform: Tensor) -> Tensor:
@@ -47,6 +27,8 @@ def pick(chances: Tensor, uniform: Tensor) -> Tensor:
 
 @torch.no_grad()
 def follow(slow: nn.Module, fast: nn.Module, rate: float) -> None:
-    """Move a slow copy of a network toward it."""
+    """Move a slow copy of a network toward its weights. Buffers are copied."""
     for behind, ahead in zip(slow.parameters(), fast.parameters(), strict=True):
         behind.lerp_(ahead, rate)
+    for copied, original in zip(slow.buffers(), fast.buffers(), strict=True):
+        copied.copy_(original)

@@ -28,9 +28,14 @@ class Slices(NamedTuple):
 
     rows: Rows[Tensor]
     memory: Tensor
-    """The model's recurrent state before the first row, as it was last computed."""
+    """The model's recurrent state after the first row, as it was last computed."""
     times: Array
     lanes: Array
+
+    def onward(self) -> "Slices":
+        """Without the first row, so that the memory comes before the slice."""
+        rows = Rows(*(column[1:] for column in self.rows))
+        return self._replace(rows=rows, times=self.times[1:])
 
 
 class Replay:
@@ -48,7 +53,7 @@ class Replay:
 
     @property
     def memories(self) -> Array:
-        """The recurrent state before each row."""
+        """The recurrent state after each row."""
         return self._columns[-1][: self.length]
 
     def add(self, row: Rows[Array], memory: Array) -> None:
@@ -70,7 +75,7 @@ class Replay:
         self.length = len(rows.first)
         self._columns = [*rows, np.zeros((*rows.first.shape, self._memory_size), np.float16)]
 
-    def sample(self, count: int, length: int, device: torch.device) -> Slices:
+    def sample(self, count: int, length: int) -> Slices:
         length = min(length, self.length)
         # Starts past either end are moved inside, or the newest rows would seldom be drawn.
         starts = (torch.randint(self.length, (count,)).numpy() - length // 2).clip(
@@ -78,14 +83,15 @@ class Replay:
         )
         times = starts + np.arange(length)[:, None]
         lanes = torch.randint(self.rows.first.shape[1], (count,)).numpy()
-        rows = as_tensors(Rows(*(column[times, lanes] for column in self.rows)), device)
-        memory = torch.as_tensor(self.memories[starts, lanes], dtype=torch.float32, device=device)
+        rows = as_tensors(Rows(*(column[times, lanes] for column in self.rows)))
+        memory = torch.as_tensor(self.memories[starts, lanes], dtype=torch.float32)
         return Slices(rows, memory, times, lanes)
 
     def refresh(self, slices: Slices, memories: Tensor) -> None:
         """Keep the recurrent states that followed each row of some slices."""
-        self.memories[slices.times[1:], slices.lanes] = memories[:-1].detach().half().cpu().numpy()
+        kept = memories[..., : self._memory_size].detach().half()
+        self.memories[slices.times, slices.lanes] = kept.numpy()
 
 
-def as_tensors(rows: Rows[Any], device: torch.device) -> Rows[Tensor]:
-    return Rows(*(torch.as_tensor(column, device=device) for column in rows))
+def as_tensors(rows: Rows[Any]) -> Rows[Tensor]:
+    return Rows(*(torch.as_tensor(column) for column in rows))
