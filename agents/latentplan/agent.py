@@ -238,7 +238,9 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         if options.backups == "imagined":
             return (ImaginedChoices if self.actions.count else ImaginedControl)(*arguments)
         if not self.actions.count or not isinstance(self.model, NetworkModel):
-            raise ValueError('backups="real" needs discrete actions, and a neural or factored latent')
+            raise ValueError(
+                'backups="real" needs discrete actions, and a neural or factored latent'
+            )
         return ReplayedBehaviour(*arguments)
 
     def _make_model(self) -> LatentModel:

@@ -45,19 +45,24 @@ class _Filter(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
-        of_steps, of_filtered = Steps(*map(np.empty_like, ctx.saved[0])), as_array(gradients[0]).copy()
-        _filter_backward(*ctx.saved, of_filtered, of_steps)
+        steps, filtered, totals = ctx.saved
+        of_steps, of_filtered = Steps(*map(np.empty_like, steps)), as_array(gradients[0]).copy()
+        _filter_backward(steps, filtered, totals, of_filtered, of_steps)
         return tuple(map(torch.from_numpy, (of_filtered[0], *of_steps)))
 
 
 @vector_kernel
 def _filter(steps: Steps, filtered: Array) -> Array:
     """Returns each observation's relative chance."""
-    totals = steps.base.copy()
+    totals: Array = steps.base.copy()
     for time in range(len(totals)):
         for row in range(totals.shape[1]):
             before, after = filtered[time, row], filtered[time + 1, row]
-            slope, rises, stays = steps.slope[time, row], steps.rises[time, row], steps.stays[time, row]
+            slope, rises, stays = (
+                steps.slope[time, row],
+                steps.rises[time, row],
+                steps.stays[time, row],
+            )
             total = totals[time, row]
             for bit in range(len(before)):
                 total += slope[bit] * before[bit]
@@ -76,15 +81,23 @@ def _filter_backward(
     for time in range(len(totals) - 1, -1, -1):
         for row in range(totals.shape[1]):
             before, slope, total = filtered[time, row], steps.slope[time, row], totals[time, row]
-            of_after, of_slope, of_total = of_filtered[time + 1, row], of_steps.slope[time, row], ZERO
+            of_after, of_slope, of_total = (
+                of_filtered[time + 1, row],
+                of_steps.slope[time, row],
+                ZERO,
+            )
             for bit in range(len(before)):
                 variance = before[bit] * (ONE - before[bit]) / total
                 posterior = before[bit] + slope[bit] * variance
                 of_steps.rises[time, row, bit] = of_after[bit] * (ONE - posterior)
                 of_steps.stays[time, row, bit] = of_after[bit] * posterior
-                of_posterior = of_after[bit] * (steps.stays[time, row, bit] - steps.rises[time, row, bit])
+                of_posterior = of_after[bit] * (
+                    steps.stays[time, row, bit] - steps.rises[time, row, bit]
+                )
                 of_slope[bit] = of_posterior * variance
-                of_before[bit] = of_posterior * (ONE + slope[bit] * (ONE - before[bit] - before[bit]) / total)
+                of_before[bit] = of_posterior * (
+                    ONE + slope[bit] * (ONE - before[bit] - before[bit]) / total
+                )
                 of_total -= of_slope[bit] * slope[bit] / total
             for bit in range(len(before)):
                 of_slope[bit] += of_total * before[bit]

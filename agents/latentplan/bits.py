@@ -38,8 +38,8 @@ class BitGroups(nn.Module):
 
     def log_likelihood(self, logits: Tensor, bits: Tensor) -> Tensor:
         logits = logits.clamp(max=_LARGEST_LOGIT)
-        groups = self.leader.unique_consecutive(return_inverse=True)[1]
-        members = groups[:, None] == groups.unique_consecutive()
+        groups = torch.unique_consecutive(self.leader, return_inverse=True)[1]
+        members: Tensor = groups[:, None] == torch.unique_consecutive(groups)
         return (bits * logits).sum(-1) - (logits.exp() @ members.float()).log1p().sum(-1)
 
     def draw(self, logits: Tensor, uniform: Tensor) -> Tensor:

@@ -42,9 +42,11 @@ class CategoricalModel(TabularBeliefs):
             # On a tie the old fit stays, since the values were learned for its states.
             fits.append(fresh._replace(score=fresh.score - 1))
             self._searched_at = steps
-        best = max(fits, key=lambda fit: fit.score)
+        best = em.prune(episodes, max(fits, key=lambda fit: fit.score))
         openings = np.bincount(episodes.observation[episodes.first], minlength=self._sizes[0])
-        self.adopt(best.parameters, rewards, openings.astype(float))
+        self.adopt(
+            em.with_cautious_sensor(episodes, best.parameters), rewards, openings.astype(float)
+        )
         self._fitted_at = steps
         return best.log_likelihood / len(episodes.first)
 

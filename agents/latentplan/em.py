@@ -20,6 +20,9 @@ _MIXING = (0.0, 1e-4, 0.5)
 # In choosing between fits. Otherwise scarce states go to whatever best predicts the observations,
 # even if it has no bearing on the rewards.
 _OUTCOME_WEIGHT = 10.0
+# Expected counts above this are of events that happened.
+_SEEN = 0.5
+_DOUBTFUL = 0.08
 _TINY = 1e-100
 # The chance of what an earlier fit, to less data, held impossible.
 _UNSEEN = 1e-12
@@ -57,6 +60,7 @@ class Fit(NamedTuple):
     score: float
     """The log-likelihood, with outcomes weighted, less the Bayesian information penalty."""
     log_likelihood: float
+    penalty: float
 
 
 def search(
@@ -99,12 +103,42 @@ def refine(steps: Steps, parameters: Parameters) -> Fit:
             break
         previous = likelihood
     free = sum(
-        ((table > 0.5).sum(-1) - 1).clip(0).sum() + 0.5 * (table.sum(-1) > 0.5).sum()
+        ((table > _SEEN).sum(-1) - 1).clip(0).sum() + 0.5 * (table.sum(-1) > _SEEN).sum()
         for table in counts
     )
     likelihood, of_outcomes = _forward(steps, parameters, _blank(steps, parameters))
     weighted = likelihood + (_OUTCOME_WEIGHT - 1) * of_outcomes
-    return Fit(parameters, weighted - free * np.log(len(steps.first)) / 2, likelihood)
+    penalty = free * np.log(len(steps.first)) / 2
+    return Fit(parameters, weighted - penalty, likelihood, penalty)
+
+
+def prune(steps: Steps, fit: Fit) -> Fit:
+    """Zero each table's small chances, if they do not earn their penalty.
+
+    Where the truth is 0, noise can only add to it. Such errors all blur the hidden state, and so
+    make information seem to be worth less than it is.
+    """
+    for name in ("transition", "outcome", "sensor"):
+        table = getattr(fit.parameters, name)
+        kept = np.where(table < _DOUBTFUL * table.max(-1, keepdims=True), 0, table)
+        sparser = refine(steps, fit.parameters._replace(**{name: _normalized(kept + _UNSEEN)}))
+        if sparser.log_likelihood - sparser.penalty > fit.log_likelihood - fit.penalty:
+            fit = sparser
+    return fit
+
+
+def with_cautious_sensor(steps: Steps, parameters: Parameters) -> Parameters:
+    """Steinhaus's minimax estimate of the sensor: √n more counts, shared by the readings seen.
+
+    That blurs a noisy sensor by about a standard error. Trusting one too much costs a wrong
+    decision, and too little only another look.
+    """
+    counts = expected_counts(steps, parameters)[0].sensor
+    seen = counts > _SEEN
+    extra = np.sqrt(counts.sum(-1, keepdims=True)) * seen / seen.sum(-1, keepdims=True).clip(1)
+    return parameters._replace(
+        sensor=_normalized(counts + extra + _PRIOR_COUNT * parameters.sensor)
+    )
 
 
 def expected_counts(steps: Steps, parameters: Parameters) -> tuple[Parameters, float]:

@@ -94,8 +94,8 @@ class Emission(nn.Module):
 
     def log_likelihood(self, parameters: Tensor, features: Tensor) -> Tensor:
         """E_q[log p(o | z)] − KL(q ‖ p) at the exact posterior q, which is log Σ p(z) p(o | z)."""
-        prior, logits, mean, width = self._split(parameters.unflatten(-1, (self.codes, -1)))
-        bits, reals = features[..., None, :].split([self.bits, self.reals], -1)
+        prior, logits, mean, width = self._split(self._by_code(parameters))
+        bits, reals = torch.split(features[..., None, :], [self.bits, self.reals], -1)
         likelihood = self.groups.log_likelihood(logits, bits)
         if self.reals:
             deviation = _deviation(width)
@@ -110,7 +110,7 @@ class Emission(nn.Module):
     def draw(self, parameters: Tensor, noise: Tensor) -> Tensor:
         """Features, given 1 + `size` uniform numbers. Reals are differentiable, for the actor."""
         if self.codes > 1:
-            mixture = parameters.unflatten(-1, (self.codes, -1))
+            mixture = self._by_code(parameters)
             code = pick(mixture[..., 0].T.softmax(0).T, noise[:, 0])
             parameters = mixture[torch.arange(len(mixture)), code]
         _, logits, mean, width = self._split(parameters)
@@ -123,11 +123,14 @@ class Emission(nn.Module):
         reals = torch.where(at_atoms.any(-1), atoms, mean + _deviation(width) * normal)
         return torch.cat([bits, reals], -1)
 
+    def _by_code(self, parameters: Tensor) -> Tensor:
+        return torch.unflatten(parameters, -1, (self.codes, -1))
+
     def _split(self, parameters: Tensor) -> list[Tensor]:
         return list(torch.split(parameters, [1, self.bits, self.reals, self.reals], -1))
 
     def _at_atoms(self, bits: Tensor) -> Tensor:
-        return bits[..., self.bits - self.atoms.numel() :].unflatten(-1, self.atoms.shape)
+        return torch.unflatten(bits[..., self.bits - self.atoms.numel() :], -1, self.atoms.shape)
 
     def _standard(self, values: Tensor) -> Tensor:
         """Squashed far from the centre."""

@@ -20,7 +20,7 @@ class Encoder:
     def __init__(
         self, model: LatentModel, observations: ObservationCoder, actions: ActionCoder
     ) -> None:
-        self.space = Box(-1.0, 1.0, (model.size,))
+        self.space = Box(-np.inf, np.inf, (model.size,))
         self._model = copy.deepcopy(model).requires_grad_(False)
         self._observations, self._actions = observations, actions
 
@@ -32,7 +32,7 @@ class Encoder:
         return self._observe(state, self._actions.from_space([action]), observation, first=False)
 
     def features(self, state: Array) -> Array:
-        return state.clip(-1, 1)
+        return state
 
     def _observe(self, state: Array, actions: Array, observation: Any, *, first: bool) -> Array:
         rows = self._observations.rows(stack([observation]))

@@ -23,7 +23,7 @@ from .settings import LatentPlanSettings
 _RARE_FLIP = -4.0
 _SURE = 1e-4
 _FEATURE_GAIN = 2.0
-# A pick that turns certain stops learning, even if it is wrong. So each action starts out with a bit
+# A pick that turns certain stops learning, even if it is wrong. So each action starts with a bit
 # of its own, what was observed moves the pick only slowly, and a penalty keeps the others in play.
 _OWN_BIT = 4.0
 _PICK_GAIN = 0.2
@@ -83,7 +83,8 @@ class FactoredModel(NetworkModel):
         step = self._step(last[None], actions[None])
         prior = step.prior(bits)[:, 0]
         outcome = self.outcomes.chances(step.hidden[0], prior)
-        emission = torch.where((noise[:, 0] < prior[0])[:, None], *step.emissions[0].unbind(1))
+        if_zero, if_one = step.emissions[0].unbind(1)
+        emission = torch.where((noise[:, 0] < prior[0])[:, None], if_zero, if_one)
         seen = self.emission.draw(emission, noise)
         after = torch.cat([self._filter(bits, step, seen[None], None)[0][1], seen], -1)
         return Imagined(*self.outcomes.expect(outcome, self.penalty_weight), after)
@@ -120,7 +121,10 @@ class FactoredModel(NetworkModel):
         if first is not None:
             start = self.start.sigmoid()
             rises, stays = (torch.where(first[..., None], start, each) for each in (rises, stays))
-        base, slope = 1 + lead[..., 0] * (2 * step.least - 1), 2 * lead * (step.plain - step.negated)
+        base, slope = (
+            1 + lead[..., 0] * (2 * step.least - 1),
+            2 * lead * (step.plain - step.negated),
+        )
         return filter_bits(bits, Steps(base, slope, rises, stays)), likelihoods
 
     def _step(self, last: Tensor, actions: Tensor) -> _Step:

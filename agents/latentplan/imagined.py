@@ -10,8 +10,8 @@ from torch import Tensor
 from ..learners.model_based.coding import ActionCoder
 from ..learners.model_based.layers import follow
 from ..learners.model_based.perceptron import Perceptron
-from .values import Behaviour, DiscreteBehaviour
 from .interface import LatentModel
+from .values import Behaviour, DiscreteBehaviour
 
 _SLOW_RATE = 0.05
 _LARGEST_ERROR = 12.0

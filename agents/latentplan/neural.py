@@ -107,13 +107,10 @@ class NeuralModel(NetworkModel):
         inputs = torch.cat([taken * kept[..., None], seen, torch.zeros(*kept.shape, 1)], -1)
         parts = [scan(start[:, : self._units], self.embed(inputs), self.feedback, kept, noise)]
         if self.options.clock:
-            steps = torch.arange(1, len(kept) + 1)[:, None] / _CLOCK_UNIT
-            restarts = torch.where(kept, -start[:, self._units].detach(), steps).cummax(0).values
-            parts.append((steps - restarts)[..., None])
+            parts.append(_counted(start[:, self._units].detach(), kept))
         if self._traces:
             trace = start[:, self.stored_size - self._traces : self.stored_size]
-            steps = zip(self.options.recency * kept[..., None], seen[..., : self._traces], strict=True)
-            parts.append(torch.stack([trace := bits.maximum(fade * trace) for fade, bits in steps]))
+            parts.append(_faded(trace, seen[..., : self._traces], self.options.recency * kept))
         return torch.cat([*parts, seen], -1)
 
     def _predict(self, beliefs: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,3 +120,16 @@ class NeuralModel(NetworkModel):
             steps = (_CLOCK_UNIT * beliefs[:, self._units].detach()).round().long()
             hazard = _HAZARD_GAIN * self.hazards[steps.clamp(max=_CLOCK_STEPS - 1)]
         return self.observation(hidden), self.outcomes.chances(hidden, None, hazard)
+
+
+def _counted(clock: Tensor, kept: Tensor) -> Tensor:
+    """[time, row, 1] The steps since each episode began, in the clock's units."""
+    steps = torch.arange(1, len(kept) + 1)[:, None] / _CLOCK_UNIT
+    restarts = torch.where(kept, -clock, steps).cummax(0).values
+    return (steps - restarts)[..., None]
+
+
+def _faded(trace: Tensor, bits: Tensor, factors: Tensor) -> Tensor:
+    """[time, row, bit] 1 where a bit is on, and less the longer it has been off."""
+    steps = zip(bits, factors[..., None], strict=True)
+    return torch.stack([trace := now.maximum(factor * trace) for now, factor in steps])

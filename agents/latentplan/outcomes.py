@@ -38,7 +38,7 @@ class Outcomes(nn.Module):
         self.seen[places[weights > 0]] = True
 
     def chances(self, hidden: Tensor, codes: Tensor | None, hazard: Tensor | None = None) -> Tensor:
-        """Given the chance of each code, if there are several, and what to add to endings' logits."""
+        """Given each code's chance, if there are several, and what to add to endings' logits."""
         places = self.seen.nonzero()[:, 0]
         logits = self.weight[:, places] @ hidden.T + self.bias[:, places]
         if hazard is not None:

@@ -42,7 +42,8 @@ class _Scan(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        found = _scan_backward(*ctx.saved, as_array(gradients[0]))
+        feedback, kept, before, echoes, gates = ctx.saved
+        found = _scan_backward(feedback, kept, before, echoes, gates, as_array(gradients[0]))
         return *map(torch.from_numpy, found), None, None
 
 
@@ -67,7 +68,11 @@ def _scan(
 def _scan_backward(
     feedback: Array, kept: Array, before: Array, echoes: Array, gates: Array, of_states: Array
 ) -> tuple[Array, Array, Array]:
-    of_drive, of_echoes, carried = np.empty_like(gates), np.empty_like(echoes), np.zeros_like(before[0])
+    of_drive, of_echoes, carried = (
+        np.empty_like(gates),
+        np.empty_like(echoes),
+        np.zeros_like(before[0]),
+    )
     for time in range(len(gates) - 1, -1, -1):
         add(carried.reshape(-1), of_states[time].reshape(-1))
         saved = before[time], echoes[time], gates[time]

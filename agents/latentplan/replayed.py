@@ -26,7 +26,9 @@ class ReplayedBehaviour(DiscreteBehaviour):
 
     def __init__(self, size: int, width: int, actions: ActionCoder, discount: float) -> None:
         super().__init__(actions, discount)
-        self.network = Perceptron(size, width, width, 1 + actions.count, normed=True, output_scale=0.01)
+        self.network = Perceptron(
+            size, width, width, 1 + actions.count, normed=True, output_scale=0.01
+        )
         self.slow_network = copy.deepcopy(self.network).requires_grad_(False)
         self.unit.fill_(1e-6)
 

@@ -20,7 +20,7 @@ class LatentPlanSettings(ModelBasedSettings):
     """For the neural model. It falls to a twentieth over the run, as does the next."""
     value_learning_rate: float = positive(3e-3)
     backups: str = choice("imagined", "real")
-    """The steps that the policy and value learn from. "real" needs discrete actions and networks."""
+    """The steps that the policy and value learn from. "real" needs a network as the model."""
     value_weight_decay: float = non_negative(0.0)
     value_updates: int = count(1)
     """For each update of the model."""

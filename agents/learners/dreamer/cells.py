@@ -38,7 +38,11 @@ def remember_backward(
     units = inputs.shape[1] // 3
     for row in range(len(of_after)):
         reset, new, update = opened[row], opened[row, units:], opened[row, 2 * units :]
-        of_reset, of_new, of_update = of_gates[row], of_gates[row, units:], of_gates[row, 2 * units :]
+        of_reset, of_new, of_update = (
+            of_gates[row],
+            of_gates[row, units:],
+            of_gates[row, 2 * units :],
+        )
         to_new, outer = inputs[row, units:], of_after[row]
         for unit in range(units):
             of_before[row, unit] = outer[unit] * (ONE - update[unit])

@@ -47,7 +47,9 @@ class TwoHotHead(nn.Module):
     def loss(self, logits: Tensor, *targets: Tensor) -> Tensor:
         """The summed cross-entropy with each target."""
         places, weights = two_hot(torch.stack(targets, -1).detach(), self.bins)
-        return -(logits.log_softmax(-1).gather(-1, places.flatten(-2)) * weights.flatten(-2)).sum(-1)
+        return -(logits.log_softmax(-1).gather(-1, places.flatten(-2)) * weights.flatten(-2)).sum(
+            -1
+        )
 
 
 class LaProp(torch.optim.Optimizer):

@@ -49,14 +49,11 @@ class WorldModel(nn.Module):
         steps = actions[None], self._features(rows)[None], first[None]
         return self._infer(states, *steps, generator)[0][0]
 
-    def imagine(
-        self, starts: Tensor, actor: Perceptron, noise: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """A step for each row of the actor's noise. Returns the states and the actions' features."""
+    def imagine(self, starts: Tensor, actor: Perceptron, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The states and the actions' features, with a step for each row of the actor's noise."""
         uniform = torch.rand(*noise.shape[:2], self._options.latents)
-        networks = self.core.dense, self.prior.dense, actor.dense
         given = as_array(starts), uniform.numpy(), noise.numpy(), bool(self._actions.count)
-        states, actions = rollouts.imagine(*networks, *given)
+        states, actions = rollouts.imagine(self.core.dense, self.prior.dense, actor.dense, *given)
         return torch.from_numpy(states), torch.from_numpy(actions)
 
     def rewards(self, states: Tensor, penalty_weight: float) -> Tensor:
@@ -87,7 +84,8 @@ class WorldModel(nn.Module):
                 self.continuing(states)[..., 0], going_on
             ),
             "dynamics": divergence(posterior.detach(), prior, options.free_nats),
-            "representation": _REPRESENTATION_SCALE * divergence(posterior, prior.detach(), options.posterior_free_nats),
+            "representation": _REPRESENTATION_SCALE
+            * divergence(posterior, prior.detach(), options.posterior_free_nats),
         }, states
 
     def _reconstruction(self, decoded: Tensor, seen: Tensor) -> Tensor:

@@ -19,10 +19,11 @@ from pomdp_gym.core.arrays import Array
 from ...environments import EnvSource, make_env
 from .. import weights
 from ..monitor import Monitor, non_finite
-from ..settings import RunSettings, count, fraction, positive
+from ..settings import RunSettings, count, fraction, non_negative, positive
 from ..trainable import Trainable, keeping_globals, warmed_up
 from ..training_env import vectorize
 from .coding import ActionCoder, ObservationCoder
+from .novelty import Novelty
 from .perceptron import blas_threads
 from .replay import Replay, Rows, as_tensors
 
@@ -50,8 +51,10 @@ class ModelBasedSettings(RunSettings):
     """The part of the run over which a network's negative rewards grow to their full size.
 
     Risky actions are then tried for long enough to learn when they pay. The model always learns
-    the true rewards.
+    the full penalties.
     """
+    novelty: float = non_negative(0.0)
+    """Added to the reward, for the model too, when an observation is new in its episode."""
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,13 +154,15 @@ class ModelBased(Trainable[S]):
         observations, _ = envs.reset(seed=seed)
         first, actions = np.ones(options.envs, bool), self.actions.blank(options.envs)
         rewards, terminated, ended = np.zeros(options.envs), ~first, ~first
-        latents, due = None, 0
+        latents, due, novelty = None, 0, Novelty(options.envs)
         self._recall()
         while True:
             self.tally.add(rewards, ended)
             self.tally.restart(first)
-            scaled = (rewards * options.reward_scale).astype(np.float32)
-            row = Rows(self.observations.rows(observations), actions, scaled, terminated, first)
+            seen = self.observations.rows(observations)
+            bonus = options.novelty * novelty.notice(seen, first) if options.novelty else 0.0
+            scaled = ((rewards + bonus) * options.reward_scale).astype(np.float32)
+            row = Rows(seen, actions, scaled, terminated, first)
             latents = self.improve(due, self._keep(row, latents))
             monitor.check()
             if self.steps >= end:
@@ -219,8 +224,8 @@ class ModelBased(Trainable[S]):
         taken = self.actions.blank(len(rows)) if memory.actions is None else memory.actions
         allowed = None if masks is None else torch.from_numpy(np.array(masks, bool))
         with torch.no_grad(), blas_threads(self.options.threads):
-            inputs = map(torch.from_numpy, (taken, rows, first))
-            memory.latents = self.observe(memory.latents, *inputs, memory.generator)
+            done, seen, begun = map(torch.from_numpy, (taken, rows, first))
+            memory.latents = self.observe(memory.latents, done, seen, begun, memory.generator)
             memory.actions = self.choose(memory.latents, allowed, memory.generator).numpy()
         return self.actions.to_space(memory.actions), memory
 

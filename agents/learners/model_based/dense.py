@@ -52,7 +52,9 @@ def backward(network: Dense, inputs: Array, trace: Array, gradient: Array, chang
         if index < network.activated:
             standard, scales, _ = _noted(network, trace, rows, index)
             outer, gradient = gradient, np.empty_like(standard)
-            _activate_backward(standard, offsets, network.normed, scales, outer, gradient, of_offsets)
+            _activate_backward(
+                standard, offsets, network.normed, scales, outer, gradient, of_offsets
+            )
         else:
             for row in range(rows):
                 add(of_offsets[BIAS], gradient[row])

@@ -104,6 +104,7 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        change = np.zeros_like(ctx.saved[0].weights)
-        of_inputs = dense.backward(*ctx.saved, as_rows(gradients[0]), change)
+        network, rows, trace = ctx.saved
+        change = np.zeros_like(network.weights)
+        of_inputs = dense.backward(network, rows, trace, as_rows(gradients[0]), change)
         return _shaped(of_inputs, gradients[0]), torch.from_numpy(change), None
