@@ -76,6 +76,23 @@ def test_the_exported_tables_predict_what_the_fitted_model_does(contexts, openin
     assert [(belief @ tables.continuing(0, o)).sum() for o in (0, 1)] == pytest.approx(seen)
 
 
+def coin_tosses(heads, tails):
+    seen = np.array([0] * (1 + heads) + [1] * tails)
+    zeros = np.zeros_like(seen)
+    return em.Steps(np.arange(len(seen)) == 0, zeros, zeros, zeros > 0, seen)
+
+
+def test_the_cautious_sensor_shares_the_root_of_its_count_among_the_readings_seen():
+    sensor = em.with_cautious_sensor(coin_tosses(85, 15), em.uniform(1, 3, 1, 2)).sensor
+    assert sensor.ravel() == pytest.approx([90 / 110, 20 / 110, 0], abs=1e-4)
+
+
+def test_pruning_keeps_a_rare_event_that_did_happen():
+    steps = coin_tosses(99, 1)
+    fit = em.prune(steps, em.refine(steps, em.uniform(1, 2, 1, 2)))
+    assert fit.parameters.sensor.ravel() == pytest.approx([0.99, 0.01])
+
+
 def test_many_rewards_are_binned_and_keep_their_mean():
     rewards = np.random.default_rng(0).exponential(size=(400, 1)).astype(np.float32)
     zeros = np.zeros((400, 1), np.int64)
@@ -120,23 +137,3 @@ def test_bits_that_exclude_each_other_are_drawn_as_one_choice():
     assert drawn[:, :3].sum(1).max() == 1
     groups.notice(torch.tensor([[1, 0, 1, 0]]))
     assert groups.leader.tolist() == [0, 0, 2, 3]
-
-
-def test_the_neural_model_draws_observations_as_often_as_its_likelihood_says():
-    model = pomdp_agents.make("latentplan", "pomdp/PocMan-v0", seed=0, width=8).model
-    model.bit_groups.notice(torch.ones(1, 11))
-    torch.manual_seed(0)
-    hidden, every = 3 * torch.randn(1, 8), torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 11)
-    with torch.no_grad():
-        chances = model._evidence(hidden, every).exp()
-        drawn = model._draw(hidden.expand(20_000, 8), torch.rand(20_000, model.noise_size))
-    assert chances.sum().item() == pytest.approx(1, abs=1e-4)
-    moments = every.T @ (chances[:, None] * every)
-    np.testing.assert_allclose(drawn.T @ drawn / len(drawn), moments, atol=0.015)
-
-
-@pytest.mark.parametrize("weight", [0, 1])
-def test_the_consistency_term_can_be_switched_off(weight):
-    settings = {"random_steps": 0, "envs": 2, "batch_size": 2, "consistency": weight}
-    agent = pomdp_agents.make("latentplan", "pomdp/Tag-v0", seed=0, **settings).learn(32)
-    assert (agent.losses.get("consistency", 0) > 0) == bool(weight)

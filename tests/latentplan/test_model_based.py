@@ -19,9 +19,10 @@ QUICK = {"envs": 4, "random_steps": 16, "batch_size": 4, "slice_length": 6, "wid
 KINDS = {
     "dreamer": ("dreamer", {"memory_size": 8, "imagined_steps": 3}),
     "neural": ("latentplan", {"latent": "neural", "memory_size": 8, "candidates": 4, "samples": 2}),
+    "factored": ("latentplan", {"latent": "factored", "factors": 3, "candidates": 4, "samples": 2}),
 }
 
-both = pytest.mark.parametrize("kind", KINDS)
+every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def small(kind, env, seed=0, **settings):
@@ -54,14 +55,14 @@ class Sampler(gym.Env):
         return self.observation_space.sample(), self.reward, self.time == 5, False, {}
 
 
-@both
+@every_kind
 def test_the_same_seed_gives_the_same_agent(kind):
     first, other, second = (small(kind, TIGER, seed).learn(48) for seed in (1, 2, 1))
     assert torch.equal(weights(first), weights(second))
     assert not torch.equal(weights(first), weights(other))
 
 
-@both
+@every_kind
 def test_a_loaded_or_copied_agent_acts_and_trains_as_the_original(kind, tmp_path):
     env = gym.make("pomdp/LightDark-v0", max_episode_steps=8)
     agent = small(kind, env).learn(48, folder=tmp_path / "run")
@@ -74,7 +75,7 @@ def test_a_loaded_or_copied_agent_acts_and_trains_as_the_original(kind, tmp_path
         assert torch.equal(weights(twin.learn(32)), weights(agent))
 
 
-@both
+@every_kind
 @pytest.mark.parametrize(
     ("observations", "actions"),
     [
@@ -96,7 +97,7 @@ def test_ordinary_spaces_work_and_every_real_step_is_counted(kind, observations,
     assert pomdp_agents.evaluate(agent, env, 2).returns.tolist() == [5, 5]
 
 
-@both
+@every_kind
 @pytest.mark.parametrize(
     ("observations", "actions", "cause"),
     [
@@ -112,7 +113,7 @@ def test_an_unsupported_space_is_refused_by_name(kind, observations, actions, ca
         small(kind, Sampler(observations, actions))
 
 
-@both
+@every_kind
 def test_the_agent_needs_nothing_from_info(kind):
     class Silent(gym.Wrapper):
         def reset(self, **arguments):
@@ -125,7 +126,7 @@ def test_the_agent_needs_nothing_from_info(kind):
     assert torch.equal(weights(told), weights(silent))
 
 
-@both
+@every_kind
 def test_a_non_finite_loss_stops_training_and_keeps_the_checkpoint(kind, tmp_path, monkeypatch):
     agent = small(kind, TIGER)
     descend = agent.descend
@@ -142,7 +143,7 @@ def test_a_non_finite_loss_stops_training_and_keeps_the_checkpoint(kind, tmp_pat
     assert kept.learn(kept.steps_left).steps >= 200
 
 
-@both
+@every_kind
 def test_a_mask_is_obeyed(kind):
     env = gym.make("pomdp/Battleship-v0", size=5, ships=[2])
     results = pomdp_agents.evaluate(small(kind, env), env, 2)
@@ -150,13 +151,26 @@ def test_a_mask_is_obeyed(kind):
 
 
 @pytest.mark.slow
-@both
+@every_kind
 def test_a_cue_is_remembered(kind):
     """Without memory, half the episodes succeed."""
     env = gym.make("pomdp/TMaze-v0", length=2, discount=0.9, max_episode_steps=20)
     sizes = {"envs": 16, "random_steps": 2000, "batch_size": 32, "width": 32, "memory_size": 32}
     agent = small(kind, env, **sizes, slice_length=8, update_period=8).learn(8000)
     assert pomdp_agents.evaluate(agent, env, 100).successes.mean() > 0.9
+
+
+def test_novelty_pays_for_what_is_new_in_an_episode():
+    agent = small("neural", Sampler(spaces.Discrete(4), spaces.Discrete(2)), envs=1, novelty=0.5)
+    rows = agent.learn(15).replay.rows
+    for seen, rewards in zip(*(np.split(x.ravel(), 3) for x in rows[:3:2]), strict=True):
+        assert rewards[1:].sum() == 5 + 0.5 * (len(set(seen)) - 1)
+
+
+@every_kind
+def test_another_device_is_refused(kind):
+    with pytest.raises(ValueError, match="compiled for the CPU"):
+        small(kind, TIGER, device="meta")
 
 
 def test_actions_come_back_from_their_spaces():

@@ -65,7 +65,8 @@ def test_continuous_plans_find_the_best_action_through_shared_noise():
 
 @pytest.fixture(scope="module")
 def trained():
-    return pomdp_agents.make("latentplan", TIGER, seed=0, width=32, random_steps=1500).learn(4000)
+    quick = {"random_steps": 1500, "value_updates": 1}
+    return pomdp_agents.make("latentplan", TIGER, seed=0, width=32, **quick).learn(4000)
 
 
 def action_after(agent, heard):
