@@ -77,8 +77,8 @@ def record(
 
 def _camera(env: gym.Env[Any, Any], belief: bool, reveal: bool, seed: int) -> Callable[[], Array]:
     """A function that draws the environment as it stands."""
-    from pomdp_gym.rendering import Renderer
     from pomdp_gym.rendering.onlooker import Onlooker
+    from pomdp_gym.rendering.renderer import Renderer
 
     core = env.unwrapped
     if not isinstance(core, POMDPEnv):

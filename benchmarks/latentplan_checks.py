@@ -19,6 +19,7 @@ from pomdp_gym.memory import markov_check
 SEEDS = (0, 1, 2)
 TIGER, ROCK_SAMPLE = "pomdp/Tiger-v0", "pomdp/RockSample4x4-v0"
 BUDGETS = Budget(1, 4, 1, 2), Budget(3, 16, 2, 8), Budget(8, 32, 3, 16)
+PLANNING = {"caution": 1.0}
 UPDATES = {TIGER: (40, 1000), ROCK_SAMPLE: (400, 3000)}
 """Of the values: too few to make the policy good, and enough."""
 NEGLIGIBLE = 1e-7
@@ -67,9 +68,9 @@ def true_model() -> None:
             scores = []
             for seed in SEEDS:
                 settings = {"latent": "true", "random_steps": 0, "update_period": 1, "plan": False}
-                agent = pomdp_agents.make("latentplan", env_id, seed=seed, **settings).learn(
-                    updates
-                )
+                settings |= {"envs": 8, "value_updates": 1, "width": 96} | PLANNING
+                agent = pomdp_agents.make("latentplan", env_id, seed=seed, **settings)
+                agent.learn(updates)
                 scores.append([exact_return(agent)])
                 agent.plan = True
                 for agent.budget in BUDGETS:

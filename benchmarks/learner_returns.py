@@ -9,8 +9,6 @@ was scored on evaluation seed 999.
 
 import argparse
 import json
-import platform
-import re
 import statistics
 import time
 from pathlib import Path
@@ -20,6 +18,7 @@ import torch
 from learner_tasks import make_task
 
 import pomdp_agents
+from pomdp_agents.sweeps.trial import processor
 
 STORE = Path(__file__).parent / "results" / "learner_returns.json"
 FORMAT_VERSION = 1
@@ -101,12 +100,6 @@ def train_and_score(run: Run, seed: int) -> dict[str, Any]:
     del summary["reference"], summary["statistics"]
     cost = {"steps": agent.steps, "cpu_seconds": seconds, "processor": processor()}
     return cost | {"evaluation": summary}
-
-
-def processor() -> str:
-    about = Path("/proc/cpuinfo")
-    named = about.exists() and re.search(r"model name\s*: (.+)", about.read_text("utf-8"))
-    return named[1] if named else platform.processor()
 
 
 def stored_results() -> list[dict[str, Any]]:

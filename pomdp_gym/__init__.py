@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .custom.functions import from_functions
     from .custom.registration import register
     from .custom.step import from_step
-    from .formats import read_model
+    from .formats.reading import read_model
     from .sb3 import make_sb3_vec_env
 
 __version__ = "0.1.0"
@@ -42,13 +42,14 @@ _HOMES = {
     "from_functions": ".custom.functions",
     "from_step": ".custom.step",
     "make_sb3_vec_env": ".sb3",
-    "read_model": ".formats",
+    "read_model": ".formats.reading",
     "register": ".custom.registration",
 }
+_SUBPACKAGES = ("formats", "memory", "rendering", "wrappers")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("formats", "memory", "wrappers"):
+    if name in _SUBPACKAGES:
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -56,7 +57,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "formats", "memory", "wrappers"]
+    return [*__all__, *_SUBPACKAGES]
 
 
 register_built_in()

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_AGENTS_EXTRA = ("safetensors", "sb3_contrib", "stable_baselines3", "tensorboard", "torch")
+_AGENTS_EXTRA = (
+    "safetensors",
+    "sb3_contrib",
+    "stable_baselines3",
+    "tensorboard",
+    "threadpoolctl",
+    "torch",
+)
 
 
 class MissingExtraError(ImportError):

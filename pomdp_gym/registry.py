@@ -24,7 +24,7 @@ _MODELS = {
     "TMaze": "domains.tmaze:TMaze",
     "HeavenHell": "domains.heavenhell:HeavenHell",
     "Battleship": "domains.battleship:Battleship",
-    "File": "formats:read_model",
+    "File": "formats.reading:read_model",
 }
 
 BENCHMARK_IDS = tuple(f"{NAMESPACE}/{name}-v0" for name in _MODELS if name != "File")

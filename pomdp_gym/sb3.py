@@ -39,7 +39,9 @@ def make_sb3_vec_env(
     """
     if isinstance(env, str):
         mode: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP}
-        if not isinstance(gym.make(env, **settings).unwrapped, POMDPEnv):
+        with gym.make(env, **settings) as probe:
+            native = isinstance(probe.unwrapped, POMDPEnv)
+        if not native:
             mode = {"vectorization_mode": "sync", "vector_kwargs": mode}
         env = gym.make_vec(env, num_envs, **mode, **settings)
     elif settings or num_envs != 1:
@@ -100,7 +102,7 @@ class SB3Adapter(VecEnv):
         return self.env.render() or [None] * self.num_envs
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """The attribute for each environment. They share one object, so these are all the same."""
+        """The attribute for each environment. Those of a native batch share theirs."""
         if self._copies is not None and not hasattr(self._owner(attr_name), attr_name):
             return [self._copies[i].get_wrapper_attr(attr_name) for i in self._get_indices(indices)]
         single = f"single_{attr_name}"
@@ -108,6 +110,10 @@ class SB3Adapter(VecEnv):
         return [getattr(self._owner(name), name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if self._copies is not None and not hasattr(self._owner(attr_name), attr_name):
+            for i in self._get_indices(indices):
+                self._copies[i].set_wrapper_attr(attr_name, value)
+            return
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
             raise ValueError(f"the environments share {attr_name!r}, so set it for all of them")
         setattr(self._owner(attr_name), attr_name, value)

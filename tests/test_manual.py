@@ -3,6 +3,7 @@
 import re
 import sys
 import types
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,13 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.+)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize(
+    "module", ["pomdp_gym", "pomdp_gym.wrappers", "pomdp_gym.memory", "pomdp_agents"]
+)
+def test_the_reference_lists_exactly_the_public_names(module):
+    sections = (ROOT / "docs/api.md").read_text("utf-8").split("\n## ")
+    (section,) = (each for each in sections if each.startswith(f"`{module}`\n"))
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)[^`]*`", first_cells)) == sorted(import_module(module).__all__)

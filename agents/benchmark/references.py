@@ -20,6 +20,7 @@ _NEUTRAL_WRAPPERS = {
     "BeliefObservation",
     "HistoryObservation",
     "LatentObservation",
+    "MemoryObservation",
     "PrivilegedObservation",
     "PSRObservation",
     "StateObservation",

@@ -1,6 +1,8 @@
 """The LatentPlan agent: explore, fit a latent model, plan in it, and collect more."""
 
 import copy
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,15 +38,13 @@ _UPDATES_AFTER_A_FIT = 200
 _MOST_TABLE_ENTRIES = 20_000_000
 _LONGEST_GRADIENT = 1.0
 _DEFAULT_CAP = 1000
+# The agent uses a running average of the fitted weights, which moves at this rate.
+_AVERAGING = 0.02
 _EARLY_AVERAGING = 10.0
 
 
 class LatentPlan(ModelBased[LatentPlanSettings]):
-    """Learns a latent model of an unknown POMDP, and plans in it with the cross-entropy method.
-
-    Attributes:
-        budget: the planner's horizon, candidates, iterations and samples.
-    """
+    """Learns a latent model of an unknown POMDP, and plans in it with the cross-entropy method."""
 
     name = "latentplan"
     settings_class = LatentPlanSettings
@@ -52,7 +52,6 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def build(self) -> None:
         options = self.options
-        self.budget = Budget(*(getattr(options, name) for name in Budget._fields))
         self.model = self._make_model()
         self.behaviour = self._make_behaviour()
         self.networks = nn.ModuleDict({"model": self.model, "behaviour": self.behaviour})
@@ -72,6 +71,17 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
     @plan.setter
     def plan(self, value: bool) -> None:
         self.settings = self.settings | {"plan": check_flag("plan", value)}
+
+    @property
+    def budget(self) -> Budget:
+        """The planner's horizon, candidates, iterations and samples. They too can be changed."""
+        return Budget(*(self.settings[name] for name in Budget._fields))
+
+    @budget.setter
+    def budget(self, value: Sequence[int]) -> None:
+        sizes = Budget(*value)._asdict()
+        self.options = dataclasses.replace(self.options, **sizes)
+        self.settings = self.settings | {name: getattr(self.options, name) for name in sizes}
 
     @property
     def planned_share(self) -> float:
@@ -175,7 +185,9 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             for update in range(self.options.value_updates):
                 slices = self._sample() if update else slices
                 features = model.features(self._beliefs(model, slices))
-                self.descend(self.optimizers[0], self.behaviour.losses(features, slices.rows))
+                paid = slices.rows.reward
+                rows = slices.rows._replace(reward=paid.maximum(self.penalty_weight * paid))
+                self.descend(self.optimizers[0], self.behaviour.losses(features, rows))
                 self.behaviour.settle()
         else:
             beliefs, alive = self._beliefs(model, slices), ~slices.rows.terminated
@@ -191,7 +203,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             rows = self.replay.rows
             self.fitted.emission.find_atoms(rows.observation[~rows.first & ~rows.terminated])
         self.descend(self.optimizers[1], self.fitted.losses(slices))
-        follow(model, self.fitted, max(self.options.averaging, min(_EARLY_AVERAGING / updates, 1)))
+        follow(model, self.fitted, max(_AVERAGING, min(_EARLY_AVERAGING / updates, 1)))
 
     @torch.no_grad()
     def _beliefs(self, model: NetworkModel, slices: Slices) -> Tensor:
@@ -250,8 +262,8 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         if options.latent == "factored":
             return FactoredModel(self.observations, self.actions, options)
         if options.latent == "true":
-            if options.reward_scale != 1:
-                raise ValueError('latent="true" takes no reward_scale')
+            if options.reward_scale != 1 or options.novelty:
+                raise ValueError('latent="true" takes no reward_scale or novelty')
             return TrueModel(unaltered_model(self.env))
         if (
             not symbols

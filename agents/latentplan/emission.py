@@ -1,4 +1,4 @@
-"""Observations as the neural model reads and predicts them: some bits, and then some reals.
+"""Observations as networks read and predict them: some bits, and then some reals.
 
 A category is one-hot. A real number is standardised, and has a bit for each of its atoms: exact
 values that keep recurring, such as a flag's or a noiseless sensor's, which no density could fit.
@@ -61,6 +61,8 @@ class Emission(nn.Module):
 
     def find_atoms(self, rows: Array) -> None:
         """Fix the atoms, from a sample of observations."""
+        if not len(rows):
+            return
         for real, values in enumerate(rows[:, rows.shape[1] - self.reals :].T):
             values = np.sort(values)
             radius = _ATOM_RADIUS * float(np.abs(values - np.median(values)).mean())

@@ -1,4 +1,4 @@
-"""The neural model's distribution over outcomes: a reward, and whether the episode ends with it."""
+"""A network's distribution over outcomes: a reward, and whether the episode ends with it."""
 
 import torch
 from torch import Tensor, nn

@@ -17,7 +17,7 @@ class LatentPlanSettings(ModelBasedSettings):
     latent: str = choice("neural", "factored", "categorical", "true")
     """By default categorical for a few `Discrete` observations. "true" is given the real tables."""
     learning_rate: float = positive(8e-3)
-    """For the neural model. It falls to a twentieth over the run, as does the next."""
+    """For a neural or factored latent. It falls to a twentieth over the run, as does the next."""
     value_learning_rate: float = positive(3e-3)
     backups: str = choice("imagined", "real")
     """The steps that the policy and value learn from. "real" needs a network as the model."""
@@ -31,13 +31,11 @@ class LatentPlanSettings(ModelBasedSettings):
     factors: int = count(16)
     """The hidden bits of the factored latent."""
     clock: bool = flag(False)
-    """Whether the belief counts the steps, for episodes that terminate at a set time."""
+    """Whether a neural belief counts the steps, for episodes that terminate at a set time."""
     recency: float = fraction(0.0)
-    """If not 0, the belief has a trace of each observed bit, which fades by this factor a step."""
+    """If not 0, a neural belief has a trace of each observed bit, which fades by this factor."""
     atoms: int = count(2, 0)
     """The most values of a real observation that are modelled as recurring exactly."""
-    averaging: float = fraction(0.02)
-    """The agent uses a running average of the model's weights, which moves at this rate."""
     codes: int = count(4)
     """The values of the neural model's stochastic latent."""
     consistency: float = non_negative(0.3)
@@ -61,7 +59,7 @@ class LatentPlanSettings(ModelBasedSettings):
     samples: int = count(8, 2)
     """Imagined futures for each candidate."""
     caution: float = non_negative(1.0)
-    """A discrete plan is charged this many times what the policy expects its departures to lose."""
+    """Scales what a plan must gain to overrule the policy. Raise it where the model is poor."""
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:

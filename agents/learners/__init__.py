@@ -1,1 +1,1 @@
-"""Agents that learn with Stable-Baselines3."""
+"""Agents that learn: Stable-Baselines3's, and Dreamer."""

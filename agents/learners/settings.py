@@ -90,6 +90,8 @@ class RunSettings:
         if not has_default_arguments(env):
             # A larger problem might not fit in the shorter cap.
             tuned.pop("episode_steps", None)
+            if env.spec and "discount" in env.spec.kwargs:
+                tuned.pop("discount", None)
         defaults = cls.defaults_for(env, given)
         chosen = {k: v for k, v in given.items() if v is not None or k not in defaults}
         return cls(**defaults | tuned | chosen)

@@ -215,7 +215,7 @@ class PolicyFileAgent(SolvedAgent):
 
 
 def agent_for(solution: Solution) -> SolvedAgent:
-    """The agent of a solution's method, for its environment without any wrappers' changes."""
+    """The agent of a solution's method, without any wrappers that change the observation space."""
     classes = (SarsopAgent, ExactAgent, QMDPAgent, PolicyFileAgent)
     agent_class = next(each for each in classes if each.name == solution.method)
     env = solution.env

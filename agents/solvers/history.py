@@ -14,6 +14,7 @@ from pomdp_gym.core.arrays import Bools
 from pomdp_gym.core.model import Model, Variable
 from pomdp_gym.core.names import joint_count, joint_names, with_nothing
 from pomdp_gym.formats import FileModel
+from pomdp_gym.formats.file_model import reading_count
 from pomdp_gym.formats.source import Source, quote, unknown
 
 DELIMITERS = ",;\t|"
@@ -183,7 +184,7 @@ class _Layout:
         # In a model file the fully observed values come first in an observation, then the reading.
         is_file = isinstance(model, FileModel)
         sensed = model.observation_variables if isinstance(model, FileModel) else ()
-        self._readings = joint_count(sensed) + bool(sensed) if is_file else len(self._symbols)
+        self._readings = reading_count(sensed) if is_file else len(self._symbols)
         names = model.observation_names or [str(symbol) for symbol in self._symbols]
         self._observations = Names("observation", names)
         self._reading_names = Names(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from pomdp_gym.core.checks import check_positive
+from pomdp_gym.core.checks import check_integer, check_positive
 from pomdp_gym.extras import MissingExtraError
 
 from ..benchmark.references import Reference, reference_for
@@ -19,6 +19,7 @@ from .records import Cell, Index
 from .sources import as_written, describe, pack, unpacked
 
 _TIMED_SOLVERS = ("sarsop", "exact")
+_EXACT_TRIAL_SECONDS = 60.0
 _TRIAL_SECONDS = 0.01
 
 
@@ -139,6 +140,11 @@ def _quick_to_make(part: Part, remote: bool) -> Part:
     if part.name in _TIMED_SOLVERS:
         check_positive("seconds", settings.get("seconds", _TRIAL_SECONDS))
         settings["seconds"] = _TRIAL_SECONDS
+    if part.name == "exact":
+        # Cut short, it would refuse to give a policy for a horizon that it has not reached.
+        if settings.get("horizon") is not None:
+            check_integer("horizon", settings["horizon"], 1)
+        settings |= {"horizon": 1, "seconds": _EXACT_TRIAL_SECONDS}
     if remote and "device" in settings:
         settings["device"] = "cpu"
     return dataclasses.replace(part, settings=settings)

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import os
 import re
-import secrets
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pomdp_gym.core.checks import check_integer
+from pomdp_gym.core.files import drafting
 
 from ..environments import FILE_ID
 from .job import KEY_LENGTH, Run, key_of
@@ -107,15 +107,10 @@ def slug(name: str) -> str:
 def write_atomically(path: Path, content: bytes) -> None:
     """After a kill or a power cut at any moment, the file is either whole or as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafting(path) as draft, draft.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _write(path: Path, kind: str, fields: dict[str, Any]) -> None:

@@ -86,7 +86,7 @@ class _Trial:
         self._scoring_env.close()
         return Results(
             versions=_versions(run),
-            processor=_processor(),
+            processor=processor(),
             learns=trained,
             sees_state=bool(getattr(agent, "privileged", False)) or _reveals_state(env),
             training_cpu_seconds=round(max(seconds, 0.0), 4),
@@ -173,7 +173,7 @@ def _versions(run: Run) -> dict[str, str]:
     return versions
 
 
-def _processor() -> str:
+def processor() -> str:
     with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
         for line in lines:
             if line.startswith("model name"):

@@ -18,7 +18,7 @@ from .snapshot import RENDER_FPS, RENDER_MODES, Snapshot
 from .streams import seed_word
 
 if TYPE_CHECKING:
-    from ..rendering import Renderer
+    from ..rendering.renderer import Renderer
 
 _ONLY = np.ones(1, np.bool_)
 
@@ -152,7 +152,7 @@ class POMDPEnv(gym.Env[Any, Any]):
             gym.logger.warn("render() needs a mode: gym.make(..., render_mode='rgb_array')")
             return None
         if self._renderer is None:
-            from ..rendering import Renderer
+            from ..rendering.renderer import Renderer
 
             self._renderer = Renderer(self.model, self.render_mode, self.metadata["render_fps"])
         return self._renderer.render(self.snapshot())

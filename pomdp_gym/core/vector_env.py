@@ -18,7 +18,7 @@ from .snapshot import RENDER_FPS
 from .streams import seed_word
 
 if TYPE_CHECKING:
-    from ..rendering import Renderer
+    from ..rendering.renderer import Renderer
 
 _RENDER_MODES = ["rgb_array", "ansi"]
 
@@ -125,7 +125,7 @@ class POMDPVectorEnv(VectorEnv[Any, Any, Any]):
         if not self._started:
             raise ResetNeeded("no episodes have started; call reset() first")
         if self._renderer is None:
-            from ..rendering import Renderer
+            from ..rendering.renderer import Renderer
 
             self._renderer = Renderer(self.model, self.render_mode, self.metadata["render_fps"])
         snapshots = (

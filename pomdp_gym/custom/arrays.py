@@ -89,8 +89,8 @@ def from_arrays(
     def flags(name: str, given: Any) -> Bools:
         table = _Table(name, given)
         values = table.at([steps[axis] for axis in table.form(sizes, "N", "AS", "ASN")])
-        if not np.isin(values, (0, 1)).all():
-            raise ValueError(f"{name} must hold True or False, not {values[values != 0].max()}")
+        if len(others := values[~np.isin(values, (0, 1))]):
+            raise ValueError(f"{name} must hold True or False, not {others[0]}")
         return values.astype(np.bool_)
 
     weights = _Table("start", np.full(count, 1 / count) if start is None else start)

@@ -1,7 +1,6 @@
 """The model that a file states, and how the file's variables map to its states and observations."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,16 +67,6 @@ class FileModel(TabularModel):
     def visible_count(self) -> int:
         """The number of joint values of the fully observed variables; 1 if there are none."""
         return joint_count(self._visible)
-
-    @cached_property
-    def visible_index(self) -> Integers:
-        """[S] Each state's joint index over the fully observed variables: SARSOP's `obsValue`."""
-        return partial_index(self.state_variables, observed=True)
-
-    @cached_property
-    def hidden_index(self) -> Integers:
-        """[S] Each state's joint index over the other variables: its place in SARSOP's vectors."""
-        return partial_index(self.state_variables, observed=False)
 
     def observation_values(self, observation: int) -> dict[str, str]:
         """The fully observed variables' values and, except at reset, the observation variables'."""

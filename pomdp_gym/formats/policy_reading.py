@@ -50,7 +50,7 @@ def read_policy(path: str | os.PathLike[str], model: Any = None) -> Policy:
     source, model = _open(path), None if model is None else model_of(model)
     if re.search(r"(?i)\.pg(\.txt)?(\.gz)?$", source.path):
         if model is None:
-            raise source.error(None, "a graph's values need its model; or use read_policy_graph")
+            raise source.error(None, "a graph's values need its model")
         graph = read_policy_graph(path, model)
         vectors = whole_vectors(node_values(graph, model), graph.actions)
         return Policy([vectors], model.tables.state_count, model)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.checks import check_choice
+from ..core.files import drafting
 from ..core.model import Model
 from .file_model import FileModel
 from .policy import Policy, visible_index
@@ -83,14 +84,8 @@ def _spell(vector: Floats) -> str:
 
 
 def _write(path: str | os.PathLike[str], lines: Iterable[str]) -> None:
-    """Write beside the file and then rename, so that a failure leaves an older one whole."""
-    path = Path(path).expanduser()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="ascii", errors="xmlcharrefreplace", newline="\n") as file:
-            file.writelines(lines)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        drafting(path) as draft,
+        draft.open("w", encoding="ascii", errors="xmlcharrefreplace", newline="\n") as file,
+    ):
+        file.writelines(lines)

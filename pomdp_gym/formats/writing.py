@@ -3,7 +3,6 @@
 import gzip
 import os
 import re
-import secrets
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.distributions import ModelWarning
+from ..core.files import drafting
 from ..core.loading import model_of
 from ..core.model import Model
 from .classic import ClassicModel
@@ -48,17 +48,10 @@ def write_pomdp(model: Any, path: str | os.PathLike[str]) -> None:
             stacklevel=2,
         )
     # An interrupted write must not leave half a model, which might still be a valid one.
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-    try:
-        opener: Any = gzip.open if target.suffix == ".gz" else open
-        with opener(draft, "wt", encoding="ascii", newline="\n") as file:
-            for section in (_preamble(model, classic), _probabilities(classic), _rewards(classic)):
-                file.writelines(f"{line}\n" for line in section)
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(target)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    opener: Any = gzip.open if target.suffix == ".gz" else open
+    with drafting(target) as draft, opener(draft, "wt", encoding="ascii", newline="\n") as file:
+        for section in (_preamble(model, classic), _probabilities(classic), _rewards(classic)):
+            file.writelines(f"{line}\n" for line in section)
 
 
 def _preamble(model: Model, classic: ClassicModel) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from .exact import ExactFilter
 from .filters import belief_filter
 from .history import History
-from .latent import Latent
 from .learned_psr import LearnedPSR
 from .markov import markov_check
 from .particles import ParticleFilter
@@ -18,7 +17,6 @@ __all__ = [
     "ExactPSR",
     "History",
     "ImpossibleObservationError",
-    "Latent",
     "LearnedPSR",
     "ParticleFilter",
     "StateUpdate",

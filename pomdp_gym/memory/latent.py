@@ -16,12 +16,7 @@ Encoder: TypeAlias = Callable[[Any, Any, Any], Any]
 class Latent:
     """The state is whatever `encoder(latent, action, observation)` returns.
 
-    At reset the encoder is given None for both the latent and the action. It must not change the
-    latent that it is given. It may return arrays or tensors of any library, or tuples of those.
     It is called once here, on a sample observation, to find the size of the features.
-
-    Args:
-        readout: picks the part of the latent to observe; by default all of it, flattened.
     """
 
     def __init__(

@@ -11,6 +11,7 @@ from gymnasium.spaces import Discrete
 
 from ..core.arrays import Floats, Integers
 from ..core.checks import check_integer
+from ..core.files import drafting
 from ..core.loading import find_model
 from .psr import PredictiveState, Test, names_or_numbers
 from .spectral import GAP, Parameters, Tape, learn
@@ -121,18 +122,14 @@ class LearnedPSR(PredictiveState):
                 name: value.tolist() for name, value in self._parameters._asdict().items()
             },
         }
-        draft = Path(f"{os.fspath(path)}.{os.getpid()}.part")
-        try:
+        with drafting(path) as draft:
             draft.write_text(json.dumps(contents), encoding="utf-8")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file that `save` wrote. Nothing in it is run."""
         try:
-            contents = json.loads(Path(path).read_text(encoding="utf-8"))
+            contents = json.loads(Path(path).expanduser().read_text(encoding="utf-8"))
             if contents["format"] != FORMAT:
                 raise ValueError(f"its format is {contents['format']!r}")
             if contents["version"] != VERSION:

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from ..core.arrays import Array, Floats, Integers
 from .inputs import check_fits
-from .protocol import StateUpdate, check_update
+from .protocol import StateUpdate
 from .trajectories import Trajectory, states_before_steps
 
 FOLDS = 5
@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
 
 def sample_features(update: StateUpdate[Any], episodes: Sequence[Trajectory]) -> Sample:
-    space, lengths = check_update(update).space, [len(each.actions) for each in episodes]
+    space, lengths = update.space, [len(each.actions) for each in episodes]
     shape = sum(lengths), flatdim(space)
     check_fits(
         f"the features of {shape[0]:,} steps", 16 * shape[0] * shape[1], "use fewer episodes"

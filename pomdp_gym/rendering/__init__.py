@@ -5,8 +5,7 @@ import os
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 from .canvas import Canvas
-from .renderer import Renderer
 from .scene import Scene
 from .style import STAGE
 
-__all__ = ["STAGE", "Canvas", "Renderer", "Scene"]
+__all__ = ["STAGE", "Canvas", "Scene"]

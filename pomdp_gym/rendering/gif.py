@@ -1,6 +1,5 @@
 """Write frames to a looping GIF as they come, so that a long episode takes no more memory."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from ..core.arrays import Array, Bools
+from ..core.files import drafting
 
 _UNCHANGED = 255
 """The transparent palette entry."""
@@ -18,22 +18,17 @@ _KEEP_LAST_FRAME = 1
 def write_gif(path: Path, frames: Iterable[tuple[Array, float]]) -> None:
     """Write pairs of pixels and seconds. The path is replaced only once the file is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            previous = None
-            for pixels, seconds in frames:
-                colours = _packed(pixels)
-                if previous is None:
-                    blank = Image.new("P", colours.shape[::-1])
-                    file.writelines(GifImagePlugin.getheader(blank, info={"loop": 0})[0])
-                    previous = ~colours
-                file.writelines(_encode(colours, colours != previous, seconds))
-                previous = colours
-            file.write(b";")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafting(path) as draft, draft.open("wb") as file:
+        previous = None
+        for pixels, seconds in frames:
+            colours = _packed(pixels)
+            if previous is None:
+                blank = Image.new("P", colours.shape[::-1])
+                file.writelines(GifImagePlugin.getheader(blank, info={"loop": 0})[0])
+                previous = ~colours
+            file.writelines(_encode(colours, colours != previous, seconds))
+            previous = colours
+        file.write(b";")
 
 
 def _encode(colours: Array, changed: Bools, seconds: float) -> list[bytes]:

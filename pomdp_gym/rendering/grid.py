@@ -84,10 +84,10 @@ class Grid:
             at = (self.bounds.left - 5, self.centre(0, y)[1])
             canvas.text(str(y), at, 12, MUTED, anchor="midright")
 
-    def text(self, symbol: Callable[[int, int], str], gap: str = " ") -> list[str]:
+    def text(self, symbol: Callable[[int, int], str]) -> list[str]:
         """The map as lines, from the text for each cell."""
         ys = range(self.rows) if self._y_down else reversed(range(self.rows))
-        return [gap.join(symbol(x, y) for x in range(self.columns)) for y in ys]
+        return [" ".join(symbol(x, y) for x in range(self.columns)) for y in ys]
 
 
 def side_by_side(*blocks: Sequence[str]) -> list[str]:

@@ -39,10 +39,11 @@ def mix(start: str, end: str, share: float) -> str:
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
-def shade(share: float, ground: str = FLOOR, hue: str = BELIEF) -> str:
+def shade(share: float, ground: str = FLOOR) -> str:
     """The colour for a probability. Any that is not negligible shows, however small."""
     steps = 24  # Few enough for a GIF's palette.
-    return ground if share < 1e-4 else mix(ground, hue, 0.08 + 0.92 * round(share * steps) / steps)
+    weight = 0.08 + 0.92 * round(share * steps) / steps
+    return ground if share < 1e-4 else mix(ground, BELIEF, weight)
 
 
 def lit(brightness: float) -> str:

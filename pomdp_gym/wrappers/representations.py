@@ -65,7 +65,7 @@ class PSRObservation(MemoryObservation):
         self, env: Any, psr: PredictiveState | str | os.PathLike[str] | None = None
     ) -> None:
         if isinstance(psr, str | os.PathLike):
-            psr = os.path.abspath(psr)
+            psr = os.path.abspath(os.path.expanduser(psr))
         RecordConstructorArgs.__init__(self, psr=psr, _disable_deepcopy=True)
         if psr is None:
             psr = ExactPSR(unaltered_model(env))
@@ -78,9 +78,14 @@ class PSRObservation(MemoryObservation):
 
 
 class LatentObservation(MemoryObservation):
-    """Observe the state of a learned recurrent encoder; see `Latent` for the arguments.
+    """Observe the state of a learned recurrent encoder.
 
-    The encoder may also be a whole state-update function, as an agent's is.
+    Args:
+        encoder: a whole state-update function, as an agent's is; or a function of the latent, the
+            action and the observation, which gives the next latent. At reset it is given None for
+            the first two. It must not change the latent that it is given. It may return arrays or
+            tensors of any library, or tuples of those.
+        readout: picks the part of the latent to observe; by default all of it, flattened.
     """
 
     def __init__(

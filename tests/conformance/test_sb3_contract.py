@@ -88,3 +88,9 @@ def test_adapter_starts_from_chosen_states_and_refuses_other_autoreset_modes():
     assert [info["state"] for info in env.unwrapped.reset_infos] == [31, 5]
     with pytest.raises(ValueError, match="SAME_STEP"):
         make_sb3_vec_env(gym.make_vec("pomdp/Tag-v0", 2))
+
+
+def test_an_attribute_is_set_on_the_chosen_copies_of_a_foreign_environment():
+    envs = make_sb3_vec_env("CartPole-v1", 3)
+    envs.set_attr("gravity", 1.0, indices=[1])
+    assert envs.get_attr("gravity") == [9.8, 1.0, 9.8]

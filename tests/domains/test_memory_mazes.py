@@ -2,8 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from pomdp_gym import read_model
 from pomdp_gym.domains.tmaze import CORRIDOR, EAST, JUNCTION, NORTH, SOUTH, TERMINAL, WEST
-from pomdp_gym.formats import read_model
 
 TO_PRIEST_AND_BACK = [SOUTH, EAST, EAST, WEST, WEST, NORTH]
 

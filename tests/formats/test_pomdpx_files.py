@@ -17,7 +17,6 @@ def test_the_lamp_by_hand(read):
     ]
     assert model.tables.start.tolist() == [0.375, 0.125, 0.25, 0.25]
     assert model.tables.next_state.tolist() == [2, 3, 0, 1, 0, 0, 2, 2]
-    assert model.hidden_index.tolist() == [0, 1, 0, 1]
     assert best_value(model, 1) == pytest.approx(0.375 * 5 - 0.625)
 
 

@@ -6,6 +6,8 @@ from dense_models import dense
 from fuzz_readers import fuzz
 from random_files import random_pomdp, random_pomdpx
 
+from pomdp_gym.formats.policy import visible_index
+
 
 @pytest.mark.parametrize(("write", "count"), [(random_pomdp, 200), (random_pomdpx, 100)])
 def test_a_random_file_means_its_dense_arrays(read, write, count):
@@ -22,7 +24,7 @@ def test_a_random_file_means_its_dense_arrays(read, write, count):
         np.testing.assert_allclose(model.tables.start, meaning.start, err_msg=meaning.text)
         np.testing.assert_allclose([joint, paid], expected, atol=1e-12, err_msg=meaning.text)
         assert np.array_equal(joint, going_on)
-        assert np.array_equal(model.visible_index, meaning.visible)
+        assert np.array_equal(visible_index(model), meaning.visible)
         assert np.array_equal(model.tables.first_observation, (meaning.visible + 1) * readings - 1)
 
 

@@ -39,9 +39,9 @@ class Sampler(gym.Env):
 
     steps = 0
 
-    def __init__(self, observation_space, action_space, reward=1.0):
+    def __init__(self, observation_space, action_space, length=5):
         self.observation_space, self.action_space = observation_space, action_space
-        self.reward = reward
+        self.length = length
 
     def reset(self, *, seed=None, options=None):
         self.observation_space.seed(seed or 0)
@@ -52,7 +52,7 @@ class Sampler(gym.Env):
         assert action in self.action_space
         self.time += 1
         Sampler.steps += 1
-        return self.observation_space.sample(), self.reward, self.time == 5, False, {}
+        return self.observation_space.sample(), 1.0, self.time == self.length, False, {}
 
 
 @every_kind
@@ -165,6 +165,12 @@ def test_novelty_pays_for_what_is_new_in_an_episode():
     rows = agent.learn(15).replay.rows
     for seen, rewards in zip(*(np.split(x.ravel(), 3) for x in rows[:3:2]), strict=True):
         assert rewards[1:].sum() == 5 + 0.5 * (len(set(seen)) - 1)
+
+
+@every_kind
+def test_training_can_start_at_once_on_episodes_of_one_step(kind):
+    env = Sampler(spaces.Box(-1, 1), spaces.Discrete(2), length=1)
+    assert weights(small(kind, env, random_steps=0, update_period=4).learn(16)).isfinite().all()
 
 
 @every_kind

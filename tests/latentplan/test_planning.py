@@ -102,11 +102,12 @@ def test_a_batch_plans_as_single_episodes_do(trained):
     assert np.array_equal(*(pomdp_agents.evaluate(a, TIGER, 20).returns for a in (trained, single)))
 
 
-def test_planning_can_be_switched_off_and_that_is_saved(trained, tmp_path):
+def test_planning_can_be_changed_and_that_is_saved(trained, tmp_path):
     agent = trained.fork()
-    agent.plan = False
+    agent.plan, agent.budget = False, (2, 5, 1, 4)
     agent.save(tmp_path / "agent")
-    assert (trained.plan, pomdp_agents.load(tmp_path / "agent").plan) == (True, False)
+    loaded = pomdp_agents.load(tmp_path / "agent")
+    assert (trained.plan, loaded.plan, loaded.budget) == (True, False, (2, 5, 1, 4))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from rendering_cases import AWKWARD_NAMES, drifting_model, first_snapshot, listed_model
 
 from pomdp_gym.core.belief import WeightedStates
-from pomdp_gym.rendering import STAGE, Canvas, Renderer, Scene
+from pomdp_gym.rendering import STAGE, Canvas, Scene
 from pomdp_gym.rendering.charts import Charts
+from pomdp_gym.rendering.renderer import Renderer
 from pomdp_gym.rendering.words import percent
 
 

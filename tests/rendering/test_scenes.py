@@ -8,7 +8,8 @@ from rendering_cases import random_episode
 
 from pomdp_gym.core.belief import WeightedStates
 from pomdp_gym.core.streams import new_stream
-from pomdp_gym.rendering import Renderer, style
+from pomdp_gym.rendering import style
+from pomdp_gym.rendering.renderer import Renderer
 from pomdp_gym.rendering.scene import draws
 from pomdp_gym.wrappers import BeliefObservation
 

@@ -66,7 +66,7 @@ import os, subprocess, time
 import gymnasium as gym, numpy as np
 from PIL import ImageGrab
 import pomdp_gym
-from pomdp_gym.rendering import Renderer
+from pomdp_gym.rendering.renderer import Renderer
 import pygame
 
 def windows():

@@ -10,9 +10,9 @@ from pomdp_gym.domains.tiger import Tiger
 from pomdp_gym.formats import (
     ModelFileError,
     read_policy,
-    read_policy_graph,
     write_policy,
 )
+from pomdp_gym.formats.policy_reading import read_policy_graph
 
 VECTORS, ACTIONS = [[1.5, 1.5], [-100, 10], [10, 0]], [0, 1, 2]
 

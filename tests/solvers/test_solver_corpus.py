@@ -9,7 +9,8 @@ from small_models import worst_shortfall
 
 from pomdp_agents import Solution, evaluate, solve
 from pomdp_gym import read_model
-from pomdp_gym.formats import read_policy, read_policy_graph
+from pomdp_gym.formats import read_policy
+from pomdp_gym.formats.policy_reading import read_policy_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::pomdp_gym.ModelWarning")
 

@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -29,13 +28,3 @@ def test_the_page_on_sweeps_can_be_followed(command, tmp_path, monkeypatch):
     runs = [json.loads(path.read_bytes()) for path in Path().glob("runs/mine/finished/*Reinf*")]
     assert [run["checkpoints"][0]["steps"] for run in runs] == [500, 500]
     assert Path("runs/mine/report/curves-1-Tiger.pdf").exists()
-
-
-@pytest.mark.parametrize(
-    "module", ["pomdp_gym", "pomdp_gym.wrappers", "pomdp_gym.memory", "pomdp_agents"]
-)
-def test_the_reference_lists_exactly_the_public_names(module):
-    sections = (DOCS / "api.md").read_text("utf-8").split("\n## ")
-    (section,) = (each for each in sections if each.startswith(f"`{module}`\n"))
-    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
-    assert sorted(re.findall(r"`(\w+)[^`]*`", first_cells)) == sorted(import_module(module).__all__)

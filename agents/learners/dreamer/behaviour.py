@@ -84,7 +84,7 @@ class ActorCritic(nn.Module):
             "policy": -(weights * gain).mean(),
             "value": (weights * self.critic.loss(logits[:-1], returns, slow_values)).mean(),
         }
-        if weight := self._options.replay_value:
+        if len(replayed) > 1 and (weight := self._options.replay_value):
             imagined = returns[0].view(replayed.shape[:2])
             losses["replay_value"] = weight * self._replay_loss(replayed, rows, imagined)
         return losses

@@ -15,7 +15,7 @@ from pomdp_gym.core.jit import compiled, kernel, vector_kernel
 from ..model_based import dense
 from ..model_based.dense import Dense, add, copy
 from ..model_based.perceptron import Perceptron, as_array
-from . import cells
+from .cells import draw_actions, draw_latents, draw_latents_backward, remember, remember_backward
 
 
 class Evidence(NamedTuple):
@@ -81,13 +81,13 @@ def _infer(core: Dense, posterior: Dense, state: Array, evidence: Evidence) -> t
         copy(notes.core_trace[time], trace)
         copy(notes.gates[time].reshape(-1), gates.reshape(-1))
         state = states[time]
-        cells.remember(to_core, gates, notes.opened[time], state)
+        remember(to_core, gates, notes.opened[time], state)
         for row in range(rows):
             copy(to_posterior[row], state[row, :units])
             copy(to_posterior[row, units:], evidence.encoded[time, row])
         logits, trace = dense.forward(posterior, to_posterior)
         copy(notes.posterior_trace[time], trace)
-        cells.draw_latents(logits, evidence.uniform[time], notes.chances[time], state)
+        draw_latents(logits, evidence.uniform[time], notes.chances[time], state)
     return states, notes
 
 
@@ -109,7 +109,7 @@ def _infer_backward(
         of_state, of_logits = of_states[time], of_chances[time].copy()
         for row in range(rows):
             add(of_logits[row], of_state[row, units:])
-        cells.draw_latents_backward(notes.chances[time], classes, of_logits)
+        draw_latents_backward(notes.chances[time], classes, of_logits)
         inputs, trace = notes.to_posterior[time], notes.posterior_trace[time]
         of_inputs = dense.backward(posterior, inputs, trace, of_logits, of_posterior)
         for row in range(rows):
@@ -117,7 +117,7 @@ def _infer_backward(
             copy(of_encoded[time, row], of_inputs[row, units:])
         inputs, of_memory = notes.to_core[time], np.empty((rows, units), np.float32)
         saved = inputs, notes.gates[time], notes.opened[time]
-        cells.remember_backward(*saved, of_state, of_memory, of_gates)
+        remember_backward(*saved, of_state, of_memory, of_gates)
         of_inputs = dense.backward(core, inputs, notes.core_trace[time], of_gates, of_core)
         for row in range(rows):
             if time and evidence.kept[time, row]:
@@ -136,24 +136,24 @@ def imagine(
     noise: Array,
     discrete: bool,
 ) -> tuple[Array, Array]:
-    """The states, the starts first, and the actions between them as `cells.draw_actions` gives."""
+    """The states, the starts first, and the actions between them as `draw_actions` gives."""
     steps, (rows, size), units = len(uniform), starts.shape, core.sizes[-1] // 3
     states, actions = _blank(steps + 1, rows, size), _blank(steps, rows, core.sizes[0] - size)
     to_core, opened = _blank(1, rows, core.sizes[0])[0], _blank(1, rows, 3 * units)[0]
     memory = _blank(1, rows, units)[0]
     copy(states[0].reshape(-1), starts.reshape(-1))
     for time in range(steps):
-        drawn = cells.draw_actions(dense.forward(actor, states[time])[0], noise[time], discrete)
+        drawn = draw_actions(dense.forward(actor, states[time])[0], noise[time], discrete)
         for row in range(rows):
             copy(actions[time, row], drawn[row])
             copy(to_core[row], states[time, row])
             for axis in range(drawn.shape[1]):
                 to_core[row, size + axis] = min(max(drawn[row, axis], -1), 1)
-        cells.remember(to_core, dense.forward(core, to_core)[0], opened, memory)
+        remember(to_core, dense.forward(core, to_core)[0], opened, memory)
         for row in range(rows):
             copy(states[time + 1, row], memory[row])
         logits = dense.forward(prior, memory)[0]
-        cells.draw_latents(logits, uniform[time], np.empty_like(logits), states[time + 1])
+        draw_latents(logits, uniform[time], np.empty_like(logits), states[time + 1])
     return states, actions
 
 

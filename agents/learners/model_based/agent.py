@@ -90,6 +90,8 @@ class ModelBased(Trainable[S]):
         env = make_env(env)
         self.observations = ObservationCoder(self.name, env.observation_space)
         self.actions = ActionCoder(self.name, env.action_space)
+        if arguments.get("device") == "auto":
+            del arguments["device"]
         super().__init__(env, **arguments)
         if self.device.type != "cpu":
             raise ValueError(f"{self.name}'s networks are compiled for the CPU, not {self.device}")

@@ -30,7 +30,6 @@ class PursuitScene(Scene[M]):
         self.pursuit = pursuit
         self.grid = Grid(*size, area)
         self.cells: list[tuple[int, int]] = [(x, y) for x, y in pursuit.cells.tolist()]
-        self.index = {cell: i for i, cell in enumerate(self.cells)}
 
     def seen_cell(self, snapshot: Snapshot) -> int | None:
         """The robot's cell, if the observation gives it."""
