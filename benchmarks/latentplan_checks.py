@@ -19,7 +19,8 @@ from pomdp_gym.memory import markov_check
 SEEDS = (0, 1, 2)
 TIGER, ROCK_SAMPLE = "pomdp/Tiger-v0", "pomdp/RockSample4x4-v0"
 BUDGETS = Budget(1, 4, 1, 2), Budget(3, 16, 2, 8), Budget(8, 32, 3, 16)
-PLANNING = {"caution": 1.0}
+TRUE_MODEL = {"latent": "true", "plan": False, "caution": 1, "width": 96, "envs": 8}
+UPDATE_EACH_STEP = {"random_steps": 0, "update_period": 1, "value_updates": 1}
 UPDATES = {TIGER: (40, 1000), ROCK_SAMPLE: (400, 3000)}
 """Of the values: too few to make the policy good, and enough."""
 NEGLIGIBLE = 1e-7
@@ -67,8 +68,7 @@ def true_model() -> None:
         for updates in amounts:
             scores = []
             for seed in SEEDS:
-                settings = {"latent": "true", "random_steps": 0, "update_period": 1, "plan": False}
-                settings |= {"envs": 8, "value_updates": 1, "width": 96} | PLANNING
+                settings = TRUE_MODEL | UPDATE_EACH_STEP
                 agent = pomdp_agents.make("latentplan", env_id, seed=seed, **settings)
                 agent.learn(updates)
                 scores.append([exact_return(agent)])
