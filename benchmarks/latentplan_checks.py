@@ -21,8 +21,9 @@ TIGER, ROCK_SAMPLE = "pomdp/Tiger-v0", "pomdp/RockSample4x4-v0"
 BUDGETS = Budget(1, 4, 1, 2), Budget(3, 16, 2, 8), Budget(8, 32, 3, 16)
 TRUE_MODEL = {"latent": "true", "plan": False, "caution": 1, "width": 96, "envs": 8}
 UPDATE_EACH_STEP = {"random_steps": 0, "update_period": 1, "value_updates": 1}
-UPDATES = {TIGER: (40, 1000), ROCK_SAMPLE: (400, 3000)}
+UPDATES = {TIGER: (40, 1000), ROCK_SAMPLE: (200, 280, 3000)}
 """Of the values: too few to make the policy good, and enough."""
+TIMED = "Tag", "RockSample", "PocMan", "LightDark", "LaserTag", "FourRooms", "LightDark2D"
 NEGLIGIBLE = 1e-7
 
 
@@ -90,16 +91,20 @@ def learned_tiger() -> None:
 
 
 def longest_move() -> None:
-    """FourRooms has the largest observations. The time hardly depends on the weights."""
-    env = gym.make("pomdp/FourRooms-v0")
-    agent, times = pomdp_agents.make("latentplan", env, seed=0).learn(1100), []
-    observation, _ = env.reset(seed=0)
-    for _ in range(100):
-        began = time.process_time()
-        action = agent.act(observation)
-        times.append(time.process_time() - began)
-        observation = env.step(action)[0]
-    print(f"A move in FourRooms: median {np.median(times):.3f} s, longest {max(times):.3f} s")
+    """The time hardly depends on the weights, so they are left almost untrained."""
+    for name in TIMED:
+        env = gym.make(f"pomdp/{name}-v0")
+        agent, times = pomdp_agents.make("latentplan", env, seed=0, random_steps=0).learn(500), []
+        for episode in range(5):
+            agent.reset()
+            observation, ended = env.reset(seed=episode)[0], False
+            while not ended:
+                began = time.process_time()
+                action = agent.act(observation)
+                times.append(time.process_time() - began)
+                observation, _, terminated, truncated, _ = env.step(action)
+                ended = terminated or truncated
+        print(f"A move in {name}: median {np.median(times):.4f} s, longest {max(times):.4f} s")
 
 
 if __name__ == "__main__":
