@@ -19,9 +19,9 @@ from pomdp_gym.memory import markov_check
 SEEDS = (0, 1, 2)
 TIGER, ROCK_SAMPLE = "pomdp/Tiger-v0", "pomdp/RockSample4x4-v0"
 BUDGETS = Budget(1, 4, 1, 2), Budget(3, 16, 2, 8), Budget(8, 32, 3, 16)
-TRUE_MODEL = {"latent": "true", "plan": False, "caution": 1, "width": 96, "envs": 8}
+TRUE_MODEL = {"latent": "true", "plan": False, "caution": 0.3, "width": 96, "envs": 8}
 UPDATE_EACH_STEP = {"random_steps": 0, "update_period": 1, "value_updates": 1}
-UPDATES = {TIGER: (40, 1000), ROCK_SAMPLE: (200, 280, 3000)}
+UPDATES = {TIGER: (48, 1000), ROCK_SAMPLE: (200, 280, 3000)}
 """Of the values: too few to make the policy good, and enough."""
 TIMED = "Tag", "RockSample", "PocMan", "LightDark", "LaserTag", "FourRooms", "LightDark2D"
 NEGLIGIBLE = 1e-7
