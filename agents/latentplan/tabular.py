@@ -10,6 +10,7 @@ from pomdp_gym.core.model import Model
 from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TableRules, sparse_entry, table_rules
 
+from ..learners.model_based.drawing import quantile
 from ..learners.model_based.perceptron import as_array
 from .interface import Imagined, LatentModel
 
@@ -117,7 +118,7 @@ def _imagine(
                 rewards[row] += belief[state] * expected_reward[action, state]
                 _add_chances(rules, probability, state, action, belief[state], chances)
         continuing[row] = total = chances.sum()
-        symbol = _quantile(chances, noise[row] * total)
+        symbol = quantile(chances, noise[row] * total)
         if not _condition(rules, probability, belief, action, symbol, after[row]):
             after[row] = belief
 
@@ -133,16 +134,6 @@ def _add_chances(
             row = rules.sensor_row[outcome]
             for entry in range(sensor.first[row], sensor.first[row + 1]):
                 chances[sensor.column[entry]] += weight * probability[outcome] * sensor.value[entry]
-
-
-@compiled
-def _quantile(chances: Floats, level: float) -> int:
-    symbol = 0
-    for index in range(len(chances)):
-        if chances[index] > 0 and level >= 0:
-            symbol = index
-            level -= chances[index]
-    return symbol
 
 
 @compiled

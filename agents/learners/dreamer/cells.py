@@ -6,6 +6,7 @@ from pomdp_gym.core.arrays import Array
 from pomdp_gym.core.jit import compiled, vector_kernel
 
 from ..model_based.activations import ONE, ZERO, sigmoid, tanh
+from ..model_based.drawing import quantile
 
 UNIFORM_MIX = 0.01
 LEAST_DEVIATION = 0.1
@@ -67,7 +68,7 @@ def draw_latents(logits: Array, uniform: Array, chances: Array, states: Array) -
             for index in range(classes):
                 own[index] = (ONE - _MIX) * own[index] + _MIX / np.float32(classes)
                 states[row, start + first + index] = ZERO
-            states[row, start + first + _pick(own, uniform[row, latent])] = ONE
+            states[row, start + first + quantile(own, uniform[row, latent])] = ONE
 
 
 @vector_kernel
@@ -91,7 +92,7 @@ def draw_actions(outputs: Array, noise: Array, discrete: bool) -> Array:
     for row in range(len(outputs)):
         if discrete:
             _softmax(outputs[row], chances)
-            actions[row, _pick(chances, noise[row, 0])] = ONE
+            actions[row, quantile(chances, noise[row, 0])] = ONE
             continue
         for axis in range(size):
             width = sigmoid(np.float32(outputs[row, size + axis] + DEVIATION_BIAS))
@@ -110,13 +111,3 @@ def _softmax(logits: Array, chances: Array) -> None:
         total += chances[index]
     for index in range(len(logits)):
         chances[index] /= total
-
-
-@compiled
-def _pick(chances: Array, level: float) -> int:
-    chosen = 0
-    for index in range(len(chances)):
-        if level >= 0 and chances[index] > 0:
-            chosen = index
-        level -= chances[index]
-    return chosen

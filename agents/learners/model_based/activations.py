@@ -4,7 +4,7 @@ import numpy as np
 
 from pomdp_gym.core.jit import compiled
 
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+ZERO, ONE = np.float32(0), np.float32(1)
 
 _SATURATED = np.float32(16)
 _HALVINGS = 6
