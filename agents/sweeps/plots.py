@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from pomdp_gym.core.arrays import Array
+
 from ..solvers.plotting import HUES, INK, MUTED
 from .estimates import Estimate, over_seeds, yardstick
 from .findings import Findings, Measure, Row, estimate
@@ -17,6 +19,8 @@ _CURVE_POINTS = 40
 _WIDEST_LINEAR_RANGE = 5
 """Where one learner's budget is more than this many times another's, steps go on a log scale."""
 _MARKERS = "osD^v"
+_EPISODES_PER_POINT = 50
+_FEWEST_POINTS = 10
 
 
 def plot_learning(findings: Findings, environment: str) -> Figure | None:
@@ -27,32 +31,36 @@ def plot_learning(findings: Findings, environment: str) -> Figure | None:
         return None
     measure = findings.measure_of(environment)
     figure = Figure(figsize=(11, max(4.2, 0.3 * len(rows) + 1)), dpi=110, layout="constrained")
-    training, scoring = figure.subplots(1, 2, sharex=True, sharey=True)
+    training, scoring = figure.subplots(1, 2, sharex=True)
     # An agent keeps its look in every plot of a report, and learners have the first pick.
     ranked = sorted(findings.rows, key=lambda row: not row.cell.budget)
     agents = dict.fromkeys(row.cell.agent for row in ranked)
     looks = dict(zip(agents, cycle([(h, m) for m in _MARKERS for h in HUES]), strict=False))
     legend: list[tuple[Any, str]] = []
-    means: list[float] = []
+    curves: list[float] = []
+    levels: list[float] = []
+    scores: list[float] = []
     for row in rows:
         hue, marker = looks[row.cell.agent]
         points = _evaluations(row, measure)
-        means += [score.mean for _, score in points]
         if not _learns(row):
             # Dashes of different lengths let equal scores show through each other.
             style = (0, (2 + 2 * (len(legend) % 5), 3))
             handle = _level((training, scoring), points[-1][1].mean, hue, style)
+            levels.append(points[-1][1].mean)
         else:
             handle = _draw_evaluations(scoring, points, hue, marker)
-            means += [] if row.cell.variant else _draw_training(training, row, measure, hue)
+            scores += [score.mean for _, score in points]
+            curves += [] if row.cell.variant else _draw_training(training, row, measure, hue)
         legend.append((handle, row.cell.agent))
     if best := yardstick(findings.index.references[environment]):
         legend.append((_level((training, scoring), best.value, INK, ":"), best.title))
-        means.append(best.value)
+        scores.append(best.value)
 
-    # The intervals of a few seeds can be far wider than the curves, and must not flatten them.
-    margin = 0.12 * (max(means) - min(means)) or 1.0
-    training.set_ylim(min(means) - margin, max(means) + margin)
+    _frame(training, curves + levels + scores)
+    # Random play can be so far below the scores that they could not be told apart beside it.
+    floor = min(scores) - (max(scores) - min(scores) or np.inf)
+    _frame(scoring, scores + [level for level in levels if level >= floor])
     _label_axes(training, scoring, measure, max(ends) > _WIDEST_LINEAR_RANGE * min(ends))
     figure.suptitle(environment, parse_math=False, x=0.01, ha="left", fontweight="bold")
     _add_legend(figure, legend)
@@ -61,7 +69,7 @@ def plot_learning(findings: Findings, environment: str) -> Figure | None:
 
 def training_curve(row: Row, measure: Measure) -> list[tuple[float, Estimate]]:
     """Steps and mean returns, over the stretch of training in which every seed ended episodes."""
-    curves = [np.array(run.training_curve) for run in row.runs.values() if run.training_curve]
+    curves = [pooled(run.training_curve) for run in row.runs.values() if run.training_curve]
     if len(curves) < len(row.runs):
         return []
     first, last = max(c[0, 0] for c in curves), min(c[-1, 0] for c in curves)
@@ -71,6 +79,34 @@ def training_curve(row: Row, measure: Measure) -> list[tuple[float, Estimate]]:
         (steps, over_seeds([np.interp(steps, c[:, 0], c[:, column]) for c in curves]))
         for steps in grid
     ]
+
+
+def pooled(curve: list[list[float]]) -> Array:
+    """Join neighbouring rows of a run's curve, so that no point rests on a few episodes.
+
+    Environments in a batch reach the step cap together, so that between those times only the
+    short episodes end. Alone, their returns would be spikes.
+    """
+    rows = np.array(curve)
+    ended = rows[:, 1].cumsum()
+    enough = min(_EPISODES_PER_POINT, ended[-1] / _FEWEST_POINTS)
+    cuts, used = [], 0.0
+    for index, total in enumerate(ended):
+        if min(total - used, ended[-1] - total) >= enough:
+            cuts.append(index + 1)
+            used = total
+    return np.array(
+        [
+            [part[-1, 0], part[:, 1].sum(), *np.average(part[:, 2:], axis=0, weights=part[:, 1])]
+            for part in np.split(rows, cuts)
+        ]
+    )
+
+
+def _frame(axes: Axes, means: list[float]) -> None:
+    """Fit the means alone: the intervals of a few seeds can be wide enough to flatten them."""
+    margin = 0.12 * (max(means) - min(means)) or 1.0
+    axes.set_ylim(min(means) - margin, max(means) + margin)
 
 
 def _learns(row: Row) -> bool:

@@ -23,7 +23,7 @@ from pomdp_agents.sweeps.estimates import (
 )
 from pomdp_agents.sweeps.findings import Findings
 from pomdp_agents.sweeps.planning import plan_sweep
-from pomdp_agents.sweeps.plots import plot_learning
+from pomdp_agents.sweeps.plots import plot_learning, pooled
 from pomdp_agents.sweeps.store import Store
 
 SWEEPS = Path(__file__).parents[2] / "benchmarks/sweeps"
@@ -101,8 +101,21 @@ def test_the_plot_shows_the_run_files_own_figures():
     assert line.get_ydata() == pytest.approx(np.mean(stages, axis=(0, 2)))
     line = [each for each in training.lines if each.get_linestyle() == "-"][-1]
     assert line.get_ydata()[-1] == pytest.approx(
-        np.mean([r["training_curve"][-1][2] for r in runs])
+        np.mean([pooled(r["training_curve"])[-1, 2] for r in runs])
     )
+
+
+def test_a_point_of_few_episodes_joins_its_neighbour():
+    curve = [[10, 1, 100, 200], [20, 99, 0, 0], [30, 500, 1, 2], [40, 75, 4, 8], [50, 25, 8, 16]]
+    assert pooled(curve).tolist() == [[20, 100, 1, 2], [30, 500, 1, 2], [50, 100, 5, 10]]
+    assert pooled([[7, 1, 3, 4]]).tolist() == [[7, 1, 3, 4]]
+
+
+def test_random_play_does_not_flatten_the_scores():
+    findings = Findings.read(Store(SWEEPS / "model_based"))
+    training, scoring = plot_learning(findings, "LightDark2D").axes
+    assert training.get_ylim()[0] < -1e6
+    assert -1000 < scoring.get_ylim()[0] < -174 < scoring.get_ylim()[1]
 
 
 def test_names_stay_text(bench, project, command, monkeypatch):
