@@ -16,7 +16,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from peer_envs import Work, rate, report
+from peer_envs import Work, rate, report, stepping
 
 from pomdp_gym import BENCHMARK_IDS
 from pomdp_gym.memory import ExactPSR, History, belief_filter, sample_episodes
@@ -48,23 +48,6 @@ with contextlib.redirect_stdout(io.StringIO()):
 assert len(belief) == 1000
 print(updates / (time.process_time() - start))
 """
-
-
-def stepping(env: Any) -> Work:
-    """Random steps, with resets included."""
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(1000)]
-
-    def work() -> int:
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        return len(actions)
-
-    work()
-    return work
 
 
 def updating(update: Any, first: Any, steps: list[tuple[Any, Any]], show: bool = False) -> Work:
@@ -132,9 +115,9 @@ def main() -> None:
     seconds, rounds = arguments.seconds, range(arguments.rounds)
 
     print("| Work | Each second | Peer | Its rate | Ratio (range) |\n|---|--:|---|--:|--:|")
-    cartpole = stepping(gym.make("CartPole-v1"))
+    cartpole = stepping(gym.make("CartPole-v1"), 1000)
     for name in ("Tiger", "TigerContinuing", "RockSample", "RockSample15x15"):
-        ours = stepping(BeliefObservation(gym.make(f"pomdp/{name}-v0")))
+        ours = stepping(BeliefObservation(gym.make(f"pomdp/{name}-v0")), 1000)
         rates = [(rate(ours, seconds), rate(cartpole, seconds)) for _ in rounds]
         report(f"{name} steps with belief", "bare CartPole-v1", rates)
     if python := arguments.pomdp_py_python:

@@ -45,10 +45,14 @@ def rate(work: Work, seconds: float) -> float:
 
 
 def single(env_id: str) -> Work:
-    env = gym.make(env_id)
+    return stepping(gym.make(env_id), 5 * STEPS)
+
+
+def stepping(env: gym.Env[Any, Any], steps: int) -> Work:
+    """Random steps, with resets included."""
     env.reset(seed=0)
     env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(5 * STEPS)]
+    actions = [env.action_space.sample() for _ in range(steps)]
 
     def work() -> int:
         for action in actions:

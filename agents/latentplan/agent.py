@@ -14,7 +14,7 @@ from pomdp_gym.core.tabular import TabularModel
 from pomdp_gym.memory.layers import step_cap_of, unaltered_model
 
 from ..learners.model_based.agent import ModelBased
-from ..learners.model_based.layers import follow
+from ..learners.model_based.layers import follow, weigh_penalties
 from ..learners.model_based.replay import Slices
 from ..learners.monitor import Monitor
 from .categorical import CategoricalModel
@@ -185,8 +185,8 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             for update in range(self.options.value_updates):
                 slices = self._sample() if update else slices
                 features = model.features(self._beliefs(model, slices))
-                paid = slices.rows.reward
-                rows = slices.rows._replace(reward=paid.maximum(self.penalty_weight * paid))
+                paid = weigh_penalties(slices.rows.reward, self.penalty_weight)
+                rows = slices.rows._replace(reward=paid)
                 self.descend(self.optimizers[0], self.behaviour.losses(features, rows))
                 self.behaviour.settle()
         else:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..learners.model_based.layers import symexp, two_hot
+from ..learners.model_based.layers import symexp, two_hot, weigh_penalties
 from ..learners.model_based.replay import Rows
 
 _BINS = 129
@@ -50,7 +50,7 @@ class Outcomes(nn.Module):
         """The mean reward, with penalties weighted, and the chance of going on."""
         places = self.seen.nonzero()[:, 0]
         rewards = self.bins[places % _BINS]
-        rewards = rewards.maximum(penalty_weight * rewards)
+        rewards = weigh_penalties(rewards, penalty_weight)
         terms = torch.stack([rewards, places < _BINS, torch.ones_like(rewards)])
         reward, continuing, total = terms @ functional.relu(chances - _NEGLIGIBLE)
         return reward / total, continuing / total

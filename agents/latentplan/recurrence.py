@@ -10,8 +10,9 @@ from pomdp_gym.core.arrays import Array
 from pomdp_gym.core.jit import compiled, vector_kernel
 
 from ..learners.model_based.activations import ONE, sigmoid, tanh
-from ..learners.model_based.dense import add, copy
+from ..learners.model_based.dense import add
 from ..learners.model_based.perceptron import as_array
+from ..rows import copy_row
 
 
 def scan(
@@ -120,7 +121,7 @@ def _step_backward(
             of_reset[unit] = of_new[unit] * echoed_new[unit] * reset[unit] * (ONE - reset[unit])
         for unit in range(units):
             of_state[unit] *= ONE - write[unit]
-        copy(of_echoes[row], of_drive[row])
+        copy_row(of_drive[row], of_echoes[row])
         of_echoed_new = _thirds(of_echoes[row]).new
         for unit in range(units):
             of_echoed_new[unit] *= reset[unit]

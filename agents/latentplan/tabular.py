@@ -8,7 +8,7 @@ from pomdp_gym.core.arrays import Array, Bools, Floats, Integers
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.model import Model
 from pomdp_gym.core.tables import Tables
-from pomdp_gym.core.tabular import TableRules, sparse_entry, table_rules
+from pomdp_gym.core.tabular import TableRules, add_posterior, table_rules
 
 from ..learners.model_based.drawing import quantile
 from ..learners.model_based.perceptron import as_array
@@ -141,13 +141,7 @@ def _condition(
     rules: TableRules, probability: Floats, belief: Array, action: int, symbol: int, after: Array
 ) -> bool:
     """Bayes' rule, into a zeroed row. False if the observation is impossible."""
-    for state in range(rules.state_count):
-        if belief[state] > 0:
-            pair = action * rules.state_count + state
-            for outcome in range(rules.first_outcome[pair], rules.first_outcome[pair + 1]):
-                if not rules.terminates[outcome]:
-                    seen = sparse_entry(rules.sensor, rules.sensor_row[outcome], symbol)
-                    after[rules.next_state[outcome]] += belief[state] * probability[outcome] * seen
+    add_posterior(rules, probability, belief, action, symbol, after)
     return _normalize(after)
 
 

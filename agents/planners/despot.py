@@ -8,6 +8,7 @@ from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import Routine, call, query
 
 from ..environments import EnvSource
+from ..rows import copy_row
 from .hints import Hints
 from .planner import Move, Planner, Search
 from .scenarios import (
@@ -21,7 +22,7 @@ from .scenarios import (
     run_trials,
 )
 from .tree import NONE, ROOT, Tree, pool, pool_size
-from .world import AT_RANDOM, copy_row, default_action, follow_scenario, leaf_value
+from .world import AT_RANDOM, default_action, follow_scenario, leaf_value
 
 DEFAULT_SCENARIOS = 500
 FEWEST_SCENARIOS = 8

@@ -12,6 +12,7 @@ from pomdp_gym.core.routines import Routine, call, query
 from pomdp_gym.core.streams import draw_between
 
 from ..environments import EnvSource
+from ..rows import copy_row
 from .hints import Hints
 from .planner import Planner, Search
 from .tree import INDEX, NONE, ROOT, edge_type, find_child, node_type, open_node, pool, pool_size
@@ -26,7 +27,7 @@ from .ucb import (
     make_bandits,
     note_ply,
 )
-from .world import AT_RANDOM, NO_SCENARIO, copy_row, leaf_value, observation_key, take_in
+from .world import AT_RANDOM, NO_SCENARIO, leaf_value, observation_key, take_in
 
 # An urn is a growing run of weighted slots. A node's holds particles, and an edge's its children.
 URN = {"urn_start": INDEX, "urn_size": INDEX}

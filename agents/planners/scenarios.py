@@ -13,6 +13,7 @@ from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.jit import compiled
 from pomdp_gym.core.routines import call, query
 
+from ..rows import copy_row
 from .tree import (
     INDEX,
     NONE,
@@ -28,7 +29,6 @@ from .tree import (
 )
 from .world import (
     World,
-    copy_row,
     follow_scenario,
     leaf_value,
     observation_key,

@@ -9,7 +9,8 @@ from pomdp_gym.core.arrays import Floats, Integers, words
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import Routine, call
 
-from .world import World, copy_row, make_world, random_action
+from ..rows import copy_row
+from .world import World, make_world, random_action
 
 STEPS = 20_000
 BINS_PER_DEVIATION = 3

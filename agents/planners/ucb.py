@@ -11,9 +11,10 @@ from pomdp_gym.core.checks import check_number
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import Routine, call, query
 
+from ..rows import copy_row
 from .planner import Move, Planner, Search
 from .tree import INDEX, Tree, edge_type, ledger_type, node_type, plant, pool, record
-from .world import World, copy_row
+from .world import World
 
 ROOT_STATES = 1024
 """States are drawn from the belief this many at a time."""

@@ -12,6 +12,7 @@ from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import Routine, call, query
 from pomdp_gym.core.streams import GOLDEN_GAMMA, below
 
+from ..rows import copy_row
 from .hints.interface import COMPILED_HINTS, Hints
 
 NO_SCENARIO = 0
@@ -89,13 +90,6 @@ def make_world(
         choices=np.zeros(1, np.int64),
         steps=np.zeros(1, np.int64),
     )
-
-
-@compiled
-def copy_row(source: Array, target: Array) -> None:
-    """Slice assignment checks shapes and overlap, which costs more than a short row's copy."""
-    for entry in range(len(source)):
-        target[entry] = source[entry]
 
 
 @compiled

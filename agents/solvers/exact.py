@@ -13,7 +13,7 @@ from pomdp_gym.core.tables import Sparse, Tables
 from pomdp_gym.formats.policy import Policy, VectorSet, start_beliefs, visible_index
 
 from .budget import Budget, Progress, Result, Stop
-from .mdp import ALMOST_ONE, random_play, solve_mdp
+from .mdp import ALMOST_ONE, blind_values, random_play, solve_mdp
 from .pruning import compile_pruning, greatest_lead, prune
 
 MAX_STATES = 1000
@@ -98,15 +98,9 @@ def _list_groups(model: Model, discount: float, check: Callable[[], None]) -> li
     return groups
 
 
-def _blind_values(tables: Tables, discount: float) -> Floats:
-    """[A, S] The values of repeating each action. Backups from these give only lower bounds."""
-    only = np.eye(tables.action_count, dtype=bool)[:, :, None]
-    return np.array([random_play(tables, discount, allowed=each).values for each in only])
-
-
 def _undiscounted_floor(tables: Tables) -> Floats:
     """The values of blind and random plans, without those so low as to swamp small differences."""
-    plans = np.vstack([_blind_values(tables, ALMOST_ONE), random_play(tables, ALMOST_ONE).values])
+    plans = np.vstack([blind_values(tables, ALMOST_ONE), random_play(tables, ALMOST_ONE).values])
     losses = -plans.min(axis=1)
     kept: Floats = plans[losses <= max(ENDLESS * np.abs(tables.expected_reward).max(), min(losses))]
     return kept
@@ -138,7 +132,7 @@ class _Iteration:
         self._two_passes = self._may_wait and rewards.min() < 0 < rewards.max()
         self._is_second_pass = False
         if horizon is None and model.discount < 1:
-            self._start_from(_blind_values(tables, discount))
+            self._start_from(blind_values(tables, discount))
         else:
             self._start_from(np.zeros((1, tables.state_count)))
 

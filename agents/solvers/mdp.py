@@ -59,6 +59,12 @@ def random_play(
     )
 
 
+def blind_values(tables: Tables, discount: float, horizon: int | None = None) -> Floats:
+    """[A, S] The values of repeating each action, which bound the optimum from below."""
+    only = np.eye(tables.action_count, dtype=bool)[:, :, None]
+    return np.array([random_play(tables, discount, horizon, each).values for each in only])
+
+
 def action_values_by_step(tables: Tables, discount: float, horizon: int) -> list[Floats]:
     """The optimal [A, S] values at each step of a horizon, for an agent that sees the state."""
     rewards, moves = tables.expected_reward, continuations(tables)

@@ -157,6 +157,25 @@ def sparse_entry(rows: SparseRows, row: int, column: int) -> float:
 
 
 @compiled
+def add_posterior(
+    rules: TableRules, probability: Floats, belief: Array, action: int, symbol: int, after: Array
+) -> float:
+    """Add the chance of going on to each state and observing `symbol`, and return their sum."""
+    total = 0.0
+    for state in range(rules.state_count):
+        if belief[state] == 0.0:
+            continue
+        pair = action * rules.state_count + state
+        for outcome in range(rules.first_outcome[pair], rules.first_outcome[pair + 1]):
+            if not rules.terminates[outcome]:
+                seen = sparse_entry(rules.sensor, rules.sensor_row[outcome], symbol)
+                mass = belief[state] * probability[outcome] * seen
+                after[rules.next_state[outcome]] += mass
+                total += mass
+    return total
+
+
+@compiled
 def draw_start(rules: TableRules, state: Integers, stream: Integers) -> None:
     """Fill a state with an index drawn from the start distribution."""
     state[0] = draw_between(stream, rules.start_cumulative, 0, rules.state_count)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal
 
 from ..model_based.coding import ActionCoder
-from ..model_based.layers import follow
+from ..model_based.layers import follow, weigh_penalties
 from ..model_based.perceptron import as_array
 from ..model_based.replay import Rows
 from . import cells
@@ -62,7 +62,7 @@ class ActorCritic(nn.Module):
         """Imagine from the last states of some slices of replay, and score both networks."""
         last = max(self._options.imagined_starts // replayed.shape[1], 2)
         replayed, rows = replayed[-last:], Rows(*(column[-last:] for column in rows))
-        rows = rows._replace(reward=rows.reward.maximum(penalty_weight * rows.reward))
+        rows = rows._replace(reward=weigh_penalties(rows.reward, penalty_weight))
         with torch.no_grad():
             starts = replayed.flatten(0, 1)
             noise = self._noise((self._options.imagined_steps, len(starts)), None)

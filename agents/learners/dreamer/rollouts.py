@@ -12,8 +12,9 @@ from torch import Tensor
 from pomdp_gym.core.arrays import Array
 from pomdp_gym.core.jit import compiled, kernel, vector_kernel
 
+from ...rows import copy_row
 from ..model_based import dense
-from ..model_based.dense import Dense, add, copy
+from ..model_based.dense import Dense, add
 from ..model_based.perceptron import Perceptron, as_array
 from .cells import draw_actions, draw_latents, draw_latents_backward, remember, remember_backward
 
@@ -73,20 +74,20 @@ def _infer(core: Dense, posterior: Dense, state: Array, evidence: Evidence) -> t
     for time in range(steps):
         to_core, to_posterior = notes.to_core[time], notes.to_posterior[time]
         for row in range(rows):
-            copy(to_core[row], state[row])
-            copy(to_core[row, size:], evidence.taken[time, row])
+            copy_row(state[row], to_core[row])
+            copy_row(evidence.taken[time, row], to_core[row, size:])
             if not evidence.kept[time, row]:
                 to_core[row] = 0
         gates, trace = dense.forward(core, to_core)
-        copy(notes.core_trace[time], trace)
-        copy(notes.gates[time].reshape(-1), gates.reshape(-1))
+        copy_row(trace, notes.core_trace[time])
+        copy_row(gates.reshape(-1), notes.gates[time].reshape(-1))
         state = states[time]
         remember(to_core, gates, notes.opened[time], state)
         for row in range(rows):
-            copy(to_posterior[row], state[row, :units])
-            copy(to_posterior[row, units:], evidence.encoded[time, row])
+            copy_row(state[row, :units], to_posterior[row])
+            copy_row(evidence.encoded[time, row], to_posterior[row, units:])
         logits, trace = dense.forward(posterior, to_posterior)
-        copy(notes.posterior_trace[time], trace)
+        copy_row(trace, notes.posterior_trace[time])
         draw_latents(logits, evidence.uniform[time], notes.chances[time], state)
     return states, notes
 
@@ -114,7 +115,7 @@ def _infer_backward(
         of_inputs = dense.backward(posterior, inputs, trace, of_logits, of_posterior)
         for row in range(rows):
             add(of_state[row, :units], of_inputs[row])
-            copy(of_encoded[time, row], of_inputs[row, units:])
+            copy_row(of_inputs[row, units:], of_encoded[time, row])
         inputs, of_memory = notes.to_core[time], np.empty((rows, units), np.float32)
         saved = inputs, notes.gates[time], notes.opened[time]
         remember_backward(*saved, of_state, of_memory, of_gates)
@@ -141,17 +142,17 @@ def imagine(
     states, actions = _blank(steps + 1, rows, size), _blank(steps, rows, core.sizes[0] - size)
     to_core, opened = _blank(1, rows, core.sizes[0])[0], _blank(1, rows, 3 * units)[0]
     memory = _blank(1, rows, units)[0]
-    copy(states[0].reshape(-1), starts.reshape(-1))
+    copy_row(starts.reshape(-1), states[0].reshape(-1))
     for time in range(steps):
         drawn = draw_actions(dense.forward(actor, states[time])[0], noise[time], discrete)
         for row in range(rows):
-            copy(actions[time, row], drawn[row])
-            copy(to_core[row], states[time, row])
+            copy_row(drawn[row], actions[time, row])
+            copy_row(states[time, row], to_core[row])
             for axis in range(drawn.shape[1]):
                 to_core[row, size + axis] = min(max(drawn[row, axis], -1), 1)
         remember(to_core, dense.forward(core, to_core)[0], opened, memory)
         for row in range(rows):
-            copy(states[time + 1, row], memory[row])
+            copy_row(memory[row], states[time + 1, row])
         logits = dense.forward(prior, memory)[0]
         draw_latents(logits, uniform[time], np.empty_like(logits), states[time + 1])
     return states, actions

@@ -77,13 +77,6 @@ def add(total: Array, values: Array) -> None:
 
 
 @compiled
-def copy(target: Array, values: Array) -> None:
-    """All of `values`, to the start of `target`."""
-    for index in range(len(values)):
-        target[index] = values[index]
-
-
-@compiled
 def _layer(network: Dense, flat: Array, index: int) -> tuple[Array, Array]:
     sizes, start = network.sizes, 0
     for earlier in range(index):

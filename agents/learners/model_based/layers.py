@@ -8,6 +8,11 @@ def symlog(x: Tensor) -> Tensor:
     return x.sign() * x.abs().log1p()
 
 
+def weigh_penalties(rewards: Tensor, weight: float) -> Tensor:
+    """Scale the negative rewards alone, by a weight from 0 to 1."""
+    return rewards.maximum(weight * rewards)
+
+
 def symexp(x: Tensor) -> Tensor:
     return x.sign() * x.abs().expm1()
 

@@ -18,7 +18,7 @@ from pomdp_gym.domains.lasertag import BEAMS, LaserTag
 from pomdp_gym.domains.pursuit import TAG
 from pomdp_gym.domains.tag import SAME_CELL, Tag
 
-from ..world import copy_row
+from ...rows import copy_row
 from .interface import Hints
 from .tables import fully_observed
 

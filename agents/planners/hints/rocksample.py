@@ -30,7 +30,7 @@ from pomdp_gym.domains.rocksample import (
     Y,
 )
 
-from ..world import copy_row
+from ...rows import copy_row
 from .interface import Hints
 
 # Knowledge is a state with each rock's probability of being good, and then the tour's order.

@@ -9,9 +9,9 @@ from pomdp_gym import Model
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.core.tabular import TableRules, TabularModel, sparse_entry
+from pomdp_gym.core.tabular import TableRules, TabularModel, add_posterior
 
-from ...solvers.mdp import ALMOST_ONE, StateValues, continuations, random_play, solve_mdp
+from ...solvers.mdp import ALMOST_ONE, StateValues, blind_values, continuations, solve_mdp
 from .interface import Hints
 
 MAX_SOLVED_PAIRS = 10**6
@@ -49,17 +49,10 @@ def hints(model: Model) -> Hints:
     if not isinstance(model, TabularModel) or work > MAX_CARRIED_WORK:
         rules = Ceiling(int(model.state_format.low[0]), values)
         return Hints(rules=rules, ceiling=ceiling, overshoot=overshoot(model, values))
-    blind_values = np.array(
-        [
-            random_play(
-                model.tables, model.discount, _horizon(model), only.repeat(states, 1)
-            ).values
-            for only in np.eye(actions, dtype=np.bool_)[:, :, None]
-        ]
-    )
+    blind = blind_values(model.tables, model.discount, _horizon(model))
     probability = model.tables.probability
     return Hints(
-        rules=Guide(model.rules, probability, action_values, blind_values, values, 0, 0 * values),
+        rules=Guide(model.rules, probability, action_values, blind, values, 0, 0 * values),
         review=partial(_review, states),
         observe=_observe,
         policy=qmdp_action,
@@ -103,17 +96,8 @@ def _review(states: int, knowledge: Floats, belief: Belief) -> Floats:
 
 @compiled
 def _observe(guide: Guide, belief: Floats, action: int, observation: Integers) -> None:
-    tables, moved, total = guide.tables, guide.moved, 0.0
-    for state in range(len(belief)):
-        if belief[state] == 0.0:
-            continue
-        pair = action * tables.state_count + state
-        for outcome in range(tables.first_outcome[pair], tables.first_outcome[pair + 1]):
-            if not tables.terminates[outcome]:
-                seen = sparse_entry(tables.sensor, tables.sensor_row[outcome], observation[0])
-                mass = belief[state] * guide.probability[outcome] * seen
-                moved[tables.next_state[outcome]] += mass
-                total += mass
+    moved = guide.moved
+    total = add_posterior(guide.tables, guide.probability, belief, action, observation[0], moved)
     for state in range(len(belief)):
         if total > 0.0:
             belief[state] = moved[state] / total
