@@ -292,6 +292,14 @@ def test_tuned_settings_can_be_overridden_and_spare_a_longer_maze():
     assert cap(gym.make("pomdp/TMaze-v0", length=40)) is None
 
 
+def test_a_discount_given_to_the_environment_replaces_a_tuned_one():
+    def discount(**arguments):
+        env = gym.make("pomdp/TMaze-v0", **arguments)
+        return pomdp_agents.make("framestack-dqn", env, replay_steps=640).options.discount
+
+    assert (discount(), discount(length=5), discount(discount=0.97)) == (0.9, 0.9, 0.97)
+
+
 def test_training_copies_keep_what_was_set_after_making():
     env = gym.make("CartPole-v1")
     env.unwrapped.length = 5.0

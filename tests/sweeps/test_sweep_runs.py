@@ -70,6 +70,12 @@ def test_flags_reach_the_environment_and_one_agent(bench, run_files):
     assert run_files("*Constant*")[0]["settings"]["agent"]["settings"] == {"action": 0}
 
 
+def test_exact_runs_with_a_horizon(bench, run_files):
+    flags = "--envs", "Tiger", "--agents", "exact", "--set", "horizon=30", "--seeds", 1
+    assert not bench(None, *flags, "--episodes", 5)["failed"]
+    assert run_files()[0]["settings"]["agent"]["settings"] == {"horizon": 30}
+
+
 def test_a_changed_model_file_is_never_mixed_in(bench, project, run_files):
     sweep, model = COIN + agent("mine:Constant"), project / "coin.pomdp"
     original = model.read_text()
