@@ -10,11 +10,11 @@ from rich.console import Console
 
 from .. import catalogue
 from ..agent import BuiltInAgent
-from ..environments import make_env
 from ..storage import locate
+from ..user_code import importable, named_environment
 
 EnvName = Annotated[
-    str, typer.Argument(metavar="ID", help="An environment id, or the path of a model file.")
+    str, typer.Argument(metavar="ID", help="An id, a model file, or your model as file.py:name.")
 ]
 EnvArguments = Annotated[
     list[str] | None,
@@ -56,7 +56,7 @@ def parse_settings(flag: str, pairs: list[str] | None) -> dict[str, Any]:
 
 def open_env(name: str, arguments: list[str] | None, **display: Any) -> gym.Env[Any, Any]:
     """The environment for ID and --env-arg."""
-    return make_env(name, **parse_settings("--env-arg", arguments) | display)
+    return named_environment(importable(name), parse_settings("--env-arg", arguments), **display)
 
 
 def open_agent(

@@ -9,14 +9,14 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from pomdp_gym import Model, wrappers
+from pomdp_gym import wrappers
 from pomdp_gym.core.checks import check_choice, unknown_name
 
 from .. import catalogue
 from ..agent import Agent
-from ..environments import make_env, plain_value
+from ..environments import plain_value
+from ..user_code import import_thing, named_environment
 from .job import Part
-from .sources import import_thing
 
 Env = gym.Env[Any, Any]
 
@@ -29,16 +29,7 @@ class Builder:
 
     def environment(self, part: Part) -> Env:
         """The problem itself, which every agent shares."""
-        settings = self.settings(part, part.settings)
-        # After a colon comes either something in the module, or an id that the module registers.
-        source = import_thing(part.name, required=False) if ":" in part.name else None
-        if source is None:
-            env = make_env(part.name, **settings)
-        elif isinstance(source, Model) or not callable(source):
-            env = make_env(source, **settings)
-        else:
-            env = make_env(source(**settings))
-        return self._wrap(env, part)
+        return self._wrap(named_environment(part.name, self.settings(part, part.settings)), part)
 
     def view(self, environment: Part, agent: Part, *, true_rewards: bool = False) -> Env:
         """The environment as one agent sees it, through wrappers of its own."""

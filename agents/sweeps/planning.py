@@ -11,12 +11,13 @@ from pomdp_gym.extras import MissingExtraError
 
 from ..benchmark.references import Reference, reference_for
 from ..progress import progress_bar
+from ..user_code import describe
 from . import building
 from .building import Builder
 from .description import AgentEntry, EnvironmentEntry, Sweep, blaming
 from .job import Job, Part, Run
 from .records import Cell, Index
-from .sources import as_written, describe, pack, unpacked
+from .sources import as_written, pack, unpacked
 
 _TIMED_SOLVERS = ("sarsop", "exact")
 _EXACT_TRIAL_SECONDS = 60.0

@@ -11,9 +11,9 @@ from typing import Any
 
 from pomdp_gym.extras import MissingExtraError
 
+from ..user_code import describe
 from .job import Job
 from .records import Failure, Results
-from .sources import describe
 from .worker import Crew
 
 Outcomes = Generator[tuple[Job, Results | Failure], None, None]

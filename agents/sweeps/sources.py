@@ -8,10 +8,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module, invalidate_caches
+from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -235,26 +234,7 @@ def _forget(packages: set[str]) -> dict[str, Any]:
     return {name: sys.modules.pop(name) for name in names}
 
 
-def import_thing(name: str, *, required: bool = True) -> Any:
-    """What `module:thing` names; or None, if the module lacks it and need not have it."""
-    module_name, _, thing = name.rpartition(":")
-    try:
-        module = import_module(module_name)
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"importing {module_name} raised {describe(error)}") from error
-    try:
-        return attrgetter(thing)(module)
-    except AttributeError:
-        if required:
-            raise ValueError(f"{module_name} defines no {thing!r}") from None
-        return None
-
-
 def as_written(message: str) -> str:
     """A message that names the user's files, and not their unpacked copies."""
     copy = rf"[^\s'\"]*{SCRATCH_PREFIX}\w+[/\\](inputs[/\\]\w+[/\\])?"
     return re.sub(copy, "", message)
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -21,11 +21,12 @@ from pomdp_gym.wrappers import PrivilegedObservation, StateObservation
 from ..benchmark.episodes import environment_seed
 from ..benchmark.evaluation import evaluate
 from ..foreign import as_agent
+from ..user_code import describe
 from .building import Builder, Env, agent_factory, check_variant, learns, resolved_settings, varied
 from .job import Job, Run
 from .meter import Meter
 from .records import Failure, Results, Scores
-from .sources import as_written, describe, package_checksum, unpacked
+from .sources import as_written, package_checksum, unpacked
 
 _LIBRARIES = ("gymnasium", "numba", "numpy", "scipy", "torch", "stable_baselines3", "sb3_contrib")
 
