@@ -58,10 +58,11 @@ def paired_difference(
     shared = min(ones.shape[1], others.shape[1])
     differences = ones[:, :shared] - others[:, :shared]
     estimate = over_episodes(list(differences))
-    if rate and not differences.any():
-        # No difference was seen, which bounds how often there is one but does not rule it out.
-        bound = rate_interval(differences.ravel())[1]
-        return estimate._replace(interval=(-bound, bound))
+    if rate and np.ptp(differences) == 0:
+        # Every pair ended alike, which bounds how often one does not but does not rule it out.
+        unseen = rate_interval(np.zeros(differences.size))[1]
+        seen = estimate.mean * (1 - unseen)
+        estimate = estimate._replace(interval=(seen - unseen, seen + unseen))
     return estimate.within(-1.0, 1.0) if rate else estimate
 
 

@@ -48,7 +48,7 @@ def write_report(folder: Path, out: Path | None = None, baseline: str | None = N
         tables.costs(findings),
     )
     sections = ["# Results\n", LEGEND + "\n", "".join(f"- {markdown_text(n)}\n" for n in notes)]
-    for table in (*tables.overviews(findings), *details):
+    for table in (*tables.overviews(findings), *details, tables.each_seed(findings)):
         write_atomically(out / f"{table.name}.csv", to_csv(table).encode())
         write_atomically(out / f"{table.name}.tex", to_latex(table, notes).encode())
         sections += [f"## {table.title}\n", to_markdown(table)] if table.rows else []

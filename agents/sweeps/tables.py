@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .estimates import Estimate, over_seeds, regret, yardstick
-from .findings import Findings, Measure, Row
+from .findings import Findings, Measure, Row, estimate
 
 OVERRUN = 1.05
 """A run that takes more than this multiple of its budget gets a note."""
@@ -101,6 +101,16 @@ def scores(findings: Findings) -> Table:
         behind = (regret(score, best), best.title) if score and best else (None, None)
         rows.append([*_names(row), len(each), *counts, *map(row.estimate, _MEASURES), *behind])
     return Table("scores", "Scores", columns, rows)
+
+
+def each_seed(findings: Findings) -> Table:
+    columns = [*_NAMES, Column("seed", "Seed", "count"), *_MEASURES.values()]
+    rows = [
+        [*_names(row), seed, *(estimate([played], measure) for measure in _MEASURES)]
+        for row in findings.rows
+        for seed, played in row.scores.items()
+    ]
+    return Table("seeds", "Each seed", columns, rows)
 
 
 def differences(findings: Findings, baseline: str | None) -> Table:

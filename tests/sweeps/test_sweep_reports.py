@@ -52,6 +52,8 @@ def test_seeds_that_agree_do_not_claim_certainty():
     assert over_episodes(perfect, rate=True).interval == pytest.approx(wilson)
     bound = 1 - wilson.low
     assert paired_difference(perfect, perfect, rate=True).interval == pytest.approx((-bound, bound))
+    always_ahead = paired_difference(perfect, [np.zeros(20)] * 3, rate=True)
+    assert always_ahead.interval == pytest.approx((1 - 2 * bound, 1))
 
 
 def test_pairing_cancels_the_luck_of_shared_episodes():
@@ -75,11 +77,26 @@ def test_regret_names_what_it_is_measured_from():
 def test_report_rebuilds_the_published_tables(index, command, tmp_path):
     assert command("report", index.parent, "--out", tmp_path)[0] == 0
     published = [p for p in index.parent.glob("report/*") if p.suffix in (".md", ".tex", ".csv")]
-    assert len(published) == 11
+    assert len(published) == 13
     for path in published:
         assert (tmp_path / path.name).read_text("utf-8") == path.read_text("utf-8")
     for name in re.findall(r"\]\((.+)\)", (tmp_path / "report.md").read_text("utf-8")):
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_seeds_row_is_the_mean_of_its_run_file():
+    with (QUICK / "report/seeds.csv").open(encoding="utf-8", newline="") as file:
+        rows = [(int(row["seed"]), float(row["return"])) for row in csv.DictReader(file)]
+    runs = [json.loads(path.read_bytes()) for path in QUICK.glob("finished/*.json")]
+    means = [(run["settings"]["seed"], np.mean(run["scores"][0]["returns"])) for run in runs]
+    assert np.array(sorted(rows)) == pytest.approx(np.array(sorted(means)), rel=1e-5)
+
+
+def test_the_manuals_tables_are_the_reports_own():
+    page = (SWEEPS.parents[1] / "docs/results.md").read_text("utf-8")
+    reports = "".join(path.read_text("utf-8") for path in SWEEPS.glob("*/report/report.md"))
+    copied = re.findall(r"^\| Agent \|.*\n(?:\|.*\n)+", page, re.MULTILINE)
+    assert [f"{table}\n" in reports for table in copied] == [True] * 3
 
 
 @pytest.mark.slow
