@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from pomdp_gym.core.arrays import Array
 
@@ -21,6 +22,8 @@ _WIDEST_LINEAR_RANGE = 5
 _MARKERS = "osD^v"
 _EPISODES_PER_POINT = 50
 _FEWEST_POINTS = 10
+_NUDGE, _WIDEST_NUDGE = 0.055, 0.2
+"""Inches by which learners' scores are moved sideways, so that equal ones show."""
 
 
 def plot_learning(findings: Findings, environment: str) -> Figure | None:
@@ -40,6 +43,8 @@ def plot_learning(findings: Findings, environment: str) -> Figure | None:
     curves: list[float] = []
     levels: list[float] = []
     scores: list[float] = []
+    reach = min(_NUDGE * (len(ends) - 1) / 2, _WIDEST_NUDGE)
+    nudges = iter(np.linspace(-reach, reach, len(ends)))
     for row in rows:
         hue, marker = looks[row.cell.agent]
         points = _evaluations(row, measure)
@@ -49,7 +54,7 @@ def plot_learning(findings: Findings, environment: str) -> Figure | None:
             handle = _level((training, scoring), points[-1][1].mean, hue, style)
             levels.append(points[-1][1].mean)
         else:
-            handle = _draw_evaluations(scoring, points, hue, marker)
+            handle = _draw_evaluations(scoring, points, hue, marker, next(nudges))
             scores += [score.mean for _, score in points]
             curves += [] if row.cell.variant else _draw_training(training, row, measure, hue)
         legend.append((handle, row.cell.agent))
@@ -133,11 +138,15 @@ def _draw_training(axes: Axes, row: Row, measure: Measure, hue: str) -> list[flo
 
 
 def _draw_evaluations(
-    axes: Axes, points: list[tuple[float, Estimate]], hue: str, marker: str
+    axes: Axes, points: list[tuple[float, Estimate]], hue: str, marker: str, nudge: float
 ) -> Any:
     steps, means, lows, highs = _columns(points)
-    axes.vlines(steps, lows, highs, color=hue, alpha=0.5, linewidth=1.2)
-    return axes.plot(steps, means, color=hue, linewidth=1.6, marker=marker, markersize=5)[0]
+    bars = axes.vlines(steps, lows, highs, color=hue, alpha=0.5, linewidth=1.2)
+    (line,) = axes.plot(steps, means, color=hue, linewidth=1.6, marker=marker, markersize=5)
+    nudged = axes.transData + ScaledTranslation(nudge, 0, axes.figure.dpi_scale_trans)
+    for artist in (bars, line):
+        artist.set(transform=nudged)
+    return line
 
 
 def _columns(points: list[tuple[float, Estimate]]) -> Any:
@@ -152,6 +161,8 @@ def _level(panels: tuple[Axes, ...], value: float, hue: str, style: Any) -> Any:
 
 def _label_axes(training: Axes, scoring: Axes, measure: Measure, logarithmic: bool) -> None:
     training.set_ylabel("return" if measure == "returns" else "discounted return")
+    for axes in (training, scoring):
+        axes.set_xmargin(0.08)  # room for the nudged scores
     if logarithmic:
         training.set_xscale("log")
     else:
