@@ -167,7 +167,7 @@ def _label_axes(training: Axes, scoring: Axes, measure: Measure, logarithmic: bo
         training.set_xscale("log")
     else:
         training.set_xlim(left=0)
-    titles = "Training episodes, with exploration", "Evaluation episodes"
+    titles = "Training episodes, with exploration", "Evaluation episodes, nudged sideways"
     for axes, title in zip((training, scoring), titles, strict=True):
         axes.set_title(title, loc="left", fontsize="medium", color=MUTED)
         axes.set_xlabel("training steps")
