@@ -71,7 +71,7 @@ def unbroken(tmp_path_factory):
     folder = shutil.copytree(Path(__file__).with_name("project"), place / "project")
     (folder / "sweep.toml").write_text(SWEEP.format(gate=place / "gate"))
     main(["bench", str(folder / "sweep.toml"), "--out", str(folder / "out")])
-    assert len(tables(folder / "out")) == 10
+    assert len(tables(folder / "out")) == 12
     return folder
 
 
