@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .agent import Agent
-from .benchmark.evaluation import Evaluation, evaluate
 from .catalogue import AGENT_NAMES, load, make
+from .evaluation.evaluation import Evaluation, evaluate
 from .recording import record
 
 if TYPE_CHECKING:

@@ -26,14 +26,14 @@ _AGENTS = {
     "asymmetric-ppo": ".learners.asymmetric_ppo:AsymmetricPPOAgent",
     "framestack-dqn": ".learners.framestack_dqn:FrameStackDQNAgent",
     "drqn": ".learners.drqn_agent:DRQNAgent",
-    "dreamer": ".learners.dreamer.agent:Dreamer",
-    "latentplan": ".latentplan.agent:LatentPlan",
+    "dreamer": ".model_based.dreamer.agent:Dreamer",
+    "latentplan": ".model_based.latentplan.agent:LatentPlan",
 }
 
 AGENT_NAMES = tuple(_AGENTS)
 SOLVER_NAMES = tuple(name for name, path in _AGENTS.items() if path.startswith(".solvers."))
 LEARNER_NAMES = tuple(
-    name for name, path in _AGENTS.items() if path.startswith((".learners.", ".latentplan."))
+    name for name, path in _AGENTS.items() if path.startswith((".learners.", ".model_based."))
 )
 
 

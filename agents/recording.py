@@ -15,8 +15,8 @@ from pomdp_gym.core.checks import check_flag, check_integer, check_number
 from pomdp_gym.core.loading import model_of
 from pomdp_gym.core.snapshot import RENDER_FPS
 
-from .benchmark.episodes import Runner
 from .environments import EnvSource, make_env
+from .evaluation.episodes import Runner
 from .foreign import as_agent
 
 _SECONDS_ON_LAST_FRAME = 1.5

@@ -18,8 +18,8 @@ import numpy as np
 import pomdp_agents
 from pomdp_gym import BENCHMARK_IDS
 from pomdp_gym.core.arrays import Array
-from pomdp_gym.domains.battleship import Battleship
-from pomdp_gym.domains.lightdark2d import LightDark2D
+from pomdp_gym.domains.battleship.model import Battleship
+from pomdp_gym.domains.lightdark2d.model import LightDark2D
 from pomdp_gym.memory import ExactFilter, belief_filter
 from pomdp_gym.wrappers import BeliefObservation
 from pomdp_gym.wrappers.state import StateEncoder

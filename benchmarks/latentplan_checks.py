@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import pomdp_agents
-from pomdp_agents.latentplan.cem import Budget
+from pomdp_agents.model_based.latentplan.cem import Budget
 from pomdp_gym.memory import markov_check
 
 SEEDS = (0, 1, 2)

@@ -18,7 +18,7 @@ import gymnasium as gym
 import numpy as np
 
 import pomdp_agents
-from pomdp_agents.benchmark.statistics import mean_interval
+from pomdp_agents.evaluation.statistics import mean_interval
 
 FORMAT = "pomdp-gym planner returns"
 FORMAT_VERSION = 1

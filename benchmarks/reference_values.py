@@ -18,9 +18,9 @@ import numpy as np
 from planner_returns import FOLDER as PLANNER_RUNS
 
 import pomdp_agents
-from pomdp_agents.benchmark import references
-from pomdp_agents.benchmark.references import Reference, Value
-from pomdp_agents.benchmark.statistics import mean_interval
+from pomdp_agents.evaluation import references
+from pomdp_agents.evaluation.references import Reference, Value
+from pomdp_agents.evaluation.statistics import mean_interval
 from pomdp_agents.solvers.mdp import random_play, solve_mdp
 from pomdp_gym import BENCHMARK_IDS, Model
 from pomdp_gym.core.arrays import Floats

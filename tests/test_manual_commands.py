@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pomdp_gym.domains.tiger import Tiger
+from pomdp_gym.domains.tiger.model import Tiger
 from pomdp_gym.formats import write_pomdp
 
 ROOT = Path(__file__).parents[1]

@@ -24,7 +24,7 @@ def advise(
     as_json: AsJson = False,
 ) -> None:
     """Recommend the next action, given what was really done and seen."""
-    from ..solvers import advice
+    from ..advice import recommendation as advice
     from ..solvers.agents import SolvedAgent
     from ..storage import Manifest, locate
 

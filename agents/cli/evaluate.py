@@ -28,7 +28,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score an agent, beside the best known values."""
-    from ..benchmark import evaluation
+    from ..evaluation import evaluation
 
     env = open_env(env_name, env_arguments)
     chosen = open_agent(agent, env, settings, seed)

@@ -10,8 +10,8 @@ from rich.table import Table
 from pomdp_gym import BENCHMARK_IDS
 from pomdp_gym.core.loading import model_of
 
-from ..benchmark.references import Reference, references
 from ..catalogue import AGENT_NAMES
+from ..evaluation.references import Reference, references
 from .options import AsJson, output, print_json
 
 

@@ -21,8 +21,8 @@ from pomdp_gym.core.streams import seed_word
 
 from ..agent import BuiltInAgent
 from ..batching import stack
-from ..benchmark.references import reference_for
 from ..environments import EnvSource, make_env
+from ..evaluation.references import reference_for
 from ..progress import progress_bar
 from ..storage import Manifest, check_vacant, locate
 from .curve import CURVE_PLOT, CurvePoint, Tally, plot_curve, read_curve, write_curve

@@ -13,7 +13,7 @@ from pomdp_gym.core.model import Model
 from pomdp_gym.core.names import Numbered
 from pomdp_gym.formats.policy import Policy
 
-from .history import Names
+from ..advice.history import Names
 from .plotting import MUTED, canvas, hue, label
 
 MAX_FAINT_LINES = 60

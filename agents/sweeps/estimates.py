@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..benchmark.references import Reference
-from ..benchmark.statistics import Interval, mean_interval, rate_interval
+from ..evaluation.references import Reference
+from ..evaluation.statistics import Interval, mean_interval, rate_interval
 
 
 class Estimate(NamedTuple):

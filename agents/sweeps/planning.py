@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pomdp_gym.core.checks import check_integer, check_positive
 from pomdp_gym.extras import MissingExtraError
 
-from ..benchmark.references import Reference, reference_for
+from ..evaluation.references import Reference, reference_for
 from ..progress import progress_bar
 from ..user_code import describe
 from . import building

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pomdp_gym.core.checks import check_flag, check_integer, check_number
 
-from ..benchmark.references import Reference
+from ..evaluation.references import Reference
 from .job import KEY_LENGTH
 
 

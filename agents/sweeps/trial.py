@@ -18,8 +18,8 @@ from pomdp_gym.core.loading import find_model
 from pomdp_gym.core.streams import seed_word
 from pomdp_gym.wrappers import PrivilegedObservation, StateObservation
 
-from ..benchmark.episodes import environment_seed
-from ..benchmark.evaluation import evaluate
+from ..evaluation.episodes import environment_seed
+from ..evaluation.evaluation import evaluate
 from ..foreign import as_agent
 from ..user_code import describe
 from .building import Builder, Env, agent_factory, check_variant, learns, resolved_settings, varied

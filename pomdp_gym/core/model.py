@@ -74,7 +74,7 @@ class Model:
         record_size: the length of the record that `dynamics.judge` keeps.
     """
 
-    scene: str | type = "pomdp_gym.rendering.scenes.generic:GenericScene"
+    scene: str | type = "pomdp_gym.rendering.generic_scene:GenericScene"
     """The class that draws this model, or its import path."""
     state_variables: Sequence[Variable] = ()
     """The factors of a listed state, where it has any."""

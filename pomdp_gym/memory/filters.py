@@ -47,9 +47,9 @@ def belief_filter(
     if prior is not None and model.state_count is None:
         raise ValueError(f"{model.name} does not list its states, so it takes no prior")
     # Going by the step, a user's subclass that changes the rules gets a general filter.
-    package, _, domain = model.dynamics.step.__module__.rpartition(".")
+    package, _, domain = model.dynamics.step.__module__.removesuffix(".model").rpartition(".")
     if package == "pomdp_gym.domains" and domain in _STRUCTURED:
-        own = getattr(import_module(f".structured.{domain}", __package__), _STRUCTURED[domain])
+        own = getattr(import_module(f"{package}.{domain}.filter"), _STRUCTURED[domain])
         if issubclass(own, RandomFilter):
             return cast(BeliefFilter[Any], own(model, particles, seed))
         if particles is None or domain == "fourrooms":

@@ -11,7 +11,7 @@ from random_files import distributions
 from scipy import sparse
 
 from pomdp_gym import ModelWarning, POMDPEnv, from_arrays, from_functions
-from pomdp_gym.domains.tiger import Tiger, TigerContinuing
+from pomdp_gym.domains.tiger.model import Tiger, TigerContinuing
 
 OTHER = {"left": "right", "right": "left"}
 TIGER_FUNCTIONS = {

@@ -8,7 +8,7 @@ from scipy import stats
 
 from pomdp_gym import make_sb3_vec_env
 from pomdp_gym.core.streams import new_stream
-from pomdp_gym.domains.battleship import HIT, MISS, NOTHING, Battleship
+from pomdp_gym.domains.battleship.model import HIT, MISS, NOTHING, Battleship
 
 FLEET = [0, 0, 0, 0, 9, 2, 1, 3, 9, 0, 0, 5, 1, *[0] * 100]
 TARGETS = [0, 1, 2, 3, 4, 29, 39, 49, 59, 93, 94, 95, 50, 60]

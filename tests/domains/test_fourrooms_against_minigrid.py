@@ -7,7 +7,16 @@ from minigrid.envs import FourRoomsEnv
 from scipy import stats
 
 from pomdp_gym.core.streams import new_stream
-from pomdp_gym.domains.fourrooms import FORWARD, GOAL_X, GOAL_Y, HEADING, STEPS, FourRooms, X, Y
+from pomdp_gym.domains.fourrooms.model import (
+    FORWARD,
+    GOAL_X,
+    GOAL_Y,
+    HEADING,
+    STEPS,
+    FourRooms,
+    X,
+    Y,
+)
 
 # Minigrid's codes for unseen, empty, wall and goal.
 CODES = np.array([(0, 0, 0), (1, 0, 0), (2, 5, 0), (8, 1, 0)])

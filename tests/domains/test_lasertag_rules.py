@@ -7,8 +7,8 @@ from scipy import ndimage, stats
 
 from pomdp_gym.core.streams import new_stream
 from pomdp_gym.domains.compass import EAST, NORTH
-from pomdp_gym.domains.lasertag import FIRST_PLACE, LaserTag
-from pomdp_gym.domains.pursuit import TAG
+from pomdp_gym.domains.lasertag.model import FIRST_PLACE, LaserTag
+from pomdp_gym.domains.pursuit.model import TAG
 
 # The map in LaserTag.jl's record of a run of DESPOT's C++.
 OBSTACLES = [(2, 0), (5, 3), (9, 3), (9, 4), (1, 5), (5, 5), (0, 6), (4, 6)]

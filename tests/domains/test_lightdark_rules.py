@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from pomdp_gym.core.streams import new_stream
-from pomdp_gym.domains.lightdark import MOVES, STOP, LightDark
-from pomdp_gym.domains.lightdark2d import LightDark2D
+from pomdp_gym.domains.lightdark.model import MOVES, STOP, LightDark
+from pomdp_gym.domains.lightdark2d.model import LightDark2D
 from pomdp_gym.wrappers import BeliefObservation
 
 POSITIONS = np.arange(-60, 61)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from pomdp_gym import read_model
-from pomdp_gym.domains.tmaze import CORRIDOR, EAST, JUNCTION, NORTH, SOUTH, TERMINAL, WEST
+from pomdp_gym.domains.tmaze.model import CORRIDOR, EAST, JUNCTION, NORTH, SOUTH, TERMINAL, WEST
 
 TO_PRIEST_AND_BACK = [SOUTH, EAST, EAST, WEST, WEST, NORTH]
 

@@ -7,8 +7,15 @@ from scipy import stats
 
 from pomdp_gym.core.streams import new_stream
 from pomdp_gym.domains.compass import EAST, NORTH, SOUTH, WEST
-from pomdp_gym.domains.pocman import AGENT, FIRST_GHOST, POWER, PocMan, PocManMicro, PocManMini
-from pomdp_gym.domains.pocman_maze import NO_HEADING
+from pomdp_gym.domains.pocman.maze import NO_HEADING
+from pomdp_gym.domains.pocman.model import (
+    AGENT,
+    FIRST_GHOST,
+    POWER,
+    PocMan,
+    PocManMicro,
+    PocManMini,
+)
 
 STEPS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 FAR_CORNER = (16, 18)

@@ -8,8 +8,8 @@ import pytest
 from dense_models import assert_same_model, best_value
 
 from pomdp_gym import read_model
-from pomdp_gym.domains.rocksample import RockSample
-from pomdp_gym.domains.tag import Tag
+from pomdp_gym.domains.rocksample.model import RockSample
+from pomdp_gym.domains.tag.model import Tag
 from pomdp_gym.formats import ModelFileError
 
 pytestmark = pytest.mark.filterwarnings("ignore::pomdp_gym.ModelWarning")

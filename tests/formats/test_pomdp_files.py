@@ -9,7 +9,7 @@ from dense_models import LAMP_POMDPX, TIGER_POMDP, assert_same_model, best_value
 from gymnasium.utils.env_checker import check_env
 
 from pomdp_gym import ModelWarning, read_model
-from pomdp_gym.domains.tiger import TigerContinuing
+from pomdp_gym.domains.tiger.model import TigerContinuing
 from pomdp_gym.formats import ModelFileError
 
 CHAIN = """discount: 0.5 values: reward states: a b end actions: go stay observations: 1

@@ -11,7 +11,7 @@ import pytest
 
 import pomdp_agents
 from pomdp_agents.planners import Hints, budget
-from pomdp_gym.domains.tiger import HEARD_LEFT, HEARD_NOTHING, HEARD_RIGHT, LISTEN, OPEN_LEFT
+from pomdp_gym.domains.tiger.model import HEARD_LEFT, HEARD_NOTHING, HEARD_RIGHT, LISTEN, OPEN_LEFT
 from pomdp_gym.wrappers import BeliefObservation
 
 ROCKS = "pomdp/RockSample4x4-v0"

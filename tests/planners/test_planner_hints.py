@@ -7,7 +7,9 @@ import pytest
 import pomdp_agents
 from pomdp_agents.planners.hints import hints_for, pursuit
 from pomdp_agents.solvers.mdp import solve_mdp
-from pomdp_gym.domains import fourrooms, lightdark, pocman
+from pomdp_gym.domains.fourrooms import model as fourrooms
+from pomdp_gym.domains.lightdark import model as lightdark
+from pomdp_gym.domains.pocman import model as pocman
 from pomdp_gym.memory import ExactFilter
 
 

@@ -14,7 +14,7 @@ from pomdp_agents.planners import Hints
 from pomdp_agents.planners.hints import hints_for
 from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TabularModel
-from pomdp_gym.domains.tiger import HEARD_LEFT, HEARD_NOTHING, LISTEN, OPEN_RIGHT
+from pomdp_gym.domains.tiger.model import HEARD_LEFT, HEARD_NOTHING, LISTEN, OPEN_RIGHT
 
 PLANNERS = ("pomcp", "pomcpow", "despot")
 STATES, ACTIONS, READINGS = 3, 3, 2

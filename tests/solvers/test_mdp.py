@@ -3,7 +3,7 @@ import pytest
 
 from pomdp_agents.solvers.mdp import random_play, solve_mdp
 from pomdp_gym.core.tables import Tables
-from pomdp_gym.domains.tiger import Tiger, TigerContinuing
+from pomdp_gym.domains.tiger.model import Tiger, TigerContinuing
 
 
 @pytest.mark.parametrize("discount", [0.5, 0.95, 0.99999])

@@ -6,7 +6,7 @@ from small_models import random_model
 
 from pomdp_agents import Solution, evaluate, make, solve
 from pomdp_gym import read_model
-from pomdp_gym.domains.tiger import Tiger
+from pomdp_gym.domains.tiger.model import Tiger
 from pomdp_gym.formats import (
     ModelFileError,
     read_policy,

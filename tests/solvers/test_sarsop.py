@@ -7,7 +7,7 @@ from small_models import brute_force, random_model, worst_shortfall
 from pomdp_agents import evaluate, solve
 from pomdp_agents.solvers.budget import Budget
 from pomdp_agents.solvers.sarsop.search import solve_by_search
-from pomdp_gym.domains.tag import Tag
+from pomdp_gym.domains.tag.model import Tag
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from small_models import random_model
 from pomdp_agents import evaluate, load, make, solve
 from pomdp_agents.solvers import agents
 from pomdp_gym import from_arrays
-from pomdp_gym.domains.rocksample import RockSample
-from pomdp_gym.domains.tiger import Tiger
+from pomdp_gym.domains.rocksample.model import RockSample
+from pomdp_gym.domains.tiger.model import Tiger
 from pomdp_gym.formats import write_pomdp
 from pomdp_gym.wrappers import BeliefObservation
 

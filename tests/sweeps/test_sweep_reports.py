@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from pomdp_agents.benchmark.references import references
+from pomdp_agents.evaluation.references import references
 from pomdp_agents.sweeps.description import read_sweep
 from pomdp_agents.sweeps.estimates import (
     Estimate,

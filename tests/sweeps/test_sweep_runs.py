@@ -9,7 +9,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import pomdp_agents
-from pomdp_agents.benchmark.episodes import environment_seed
+from pomdp_agents.evaluation.episodes import environment_seed
 from pomdp_agents.sweeps.meter import Meter
 from pomdp_agents.sweeps.trial import evaluation_seed
 from pomdp_gym import POMDPVectorEnv

@@ -9,14 +9,14 @@ from .interface import Hints
 __all__ = ["Hints", "hints_for"]
 
 _MODULES = {
-    "pomdp_gym.domains.battleship": "battleship",
-    "pomdp_gym.domains.fourrooms": "fourrooms",
-    "pomdp_gym.domains.heavenhell": "heavenhell",
-    "pomdp_gym.domains.lasertag": "pursuit",
-    "pomdp_gym.domains.lightdark": "lightdark",
-    "pomdp_gym.domains.pocman": "pocman",
-    "pomdp_gym.domains.rocksample": "rocksample",
-    "pomdp_gym.domains.tag": "pursuit",
+    "pomdp_gym.domains.battleship.model": "battleship",
+    "pomdp_gym.domains.fourrooms.model": "fourrooms",
+    "pomdp_gym.domains.heavenhell.model": "heavenhell",
+    "pomdp_gym.domains.lasertag.model": "pursuit",
+    "pomdp_gym.domains.lightdark.model": "lightdark",
+    "pomdp_gym.domains.pocman.model": "pocman",
+    "pomdp_gym.domains.rocksample.model": "rocksample",
+    "pomdp_gym.domains.tag.model": "pursuit",
 }
 
 

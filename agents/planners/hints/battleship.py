@@ -8,7 +8,7 @@ import numpy as np
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.domains.battleship import HIT, Battleship
+from pomdp_gym.domains.battleship.model import HIT, Battleship
 
 from .interface import Hints
 

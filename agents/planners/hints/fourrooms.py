@@ -8,7 +8,7 @@ import numpy as np
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.domains.fourrooms import (
+from pomdp_gym.domains.fourrooms.model import (
     AHEAD_X,
     AHEAD_Y,
     EMPTY,

@@ -4,7 +4,7 @@ import dataclasses
 
 from pomdp_gym.core.arrays import Floats, Integers
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.domains.heavenhell import CELLS, HeavenHell
+from pomdp_gym.domains.heavenhell.model import CELLS, HeavenHell
 
 from . import tables
 from .interface import Hints

@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.domains.lightdark import MOVES, READING, STOP, LightDark, Rules
+from pomdp_gym.domains.lightdark.model import MOVES, READING, STOP, LightDark, Rules
 from pomdp_gym.domains.readings import reading_density
 
 from . import tables

@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import shortest_path
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled
-from pomdp_gym.domains.pocman import PocMan, Rules
-from pomdp_gym.domains.pocman_maze import (
+from pomdp_gym.domains.pocman.maze import (
     FIRST_MOVE_BIT,
     FIRST_SIGHT_BIT,
     NO_FOOD,
@@ -19,6 +18,7 @@ from pomdp_gym.domains.pocman_maze import (
     SMELL_BIT,
     Maze,
 )
+from pomdp_gym.domains.pocman.model import PocMan, Rules
 
 from .interface import Hints, whatever_is_seen
 

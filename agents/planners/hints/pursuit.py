@@ -14,9 +14,9 @@ from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.streams import below, chance
-from pomdp_gym.domains.lasertag import BEAMS, LaserTag
-from pomdp_gym.domains.pursuit import TAG
-from pomdp_gym.domains.tag import SAME_CELL, Tag
+from pomdp_gym.domains.lasertag.model import BEAMS, LaserTag
+from pomdp_gym.domains.pursuit.model import TAG
+from pomdp_gym.domains.tag.model import SAME_CELL, Tag
 
 from ...rows import copy_row
 from .interface import Hints

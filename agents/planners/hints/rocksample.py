@@ -15,7 +15,7 @@ from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.streams import below, uniform
 from pomdp_gym.domains.compass import EAST, STEP_X, STEP_Y
-from pomdp_gym.domains.rocksample import (
+from pomdp_gym.domains.rocksample.model import (
     FIRST_CHECK,
     FIRST_ROCK,
     GOOD,

@@ -1,0 +1,1 @@
+"""Advice from a solved policy: histories, priors and recommendations."""

@@ -1,0 +1,139 @@
+"""The categorical latent model: a small POMDP, fitted by EM, with an exact posterior."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from pomdp_gym.core.arrays import Array, Floats
+from pomdp_gym.core.tables import Tables
+
+from ..replay import Rows
+from . import em
+from .tabular import TabularBeliefs
+
+_MOST_REWARDS = 16
+_REFIT_GROWTH = 1.25
+_SEARCH_GROWTH = 1.9
+_NEGLIGIBLE = 1e-7
+
+
+class CategoricalModel(TabularBeliefs):
+    def __init__(self, observations: int, actions: int, most_states: int) -> None:
+        super().__init__()
+        self.size = observations * most_states
+        self._sizes = observations, actions
+        self._most_states = most_states
+        self._fitted_at = self._searched_at = 0
+        self.adopt(em.uniform(1, observations, actions, 2), np.zeros(2), np.ones(observations))
+
+    def is_stale(self, steps: int) -> bool:
+        return steps >= _REFIT_GROWTH * self._fitted_at
+
+    def fit(self, rows: Rows[Array], steps: int) -> float:
+        """Fit all the data, and return its log-likelihood for each row."""
+        episodes, rewards = _as_steps(rows)
+        fits = []
+        if self._fitted_at and len(rewards) == len(self._rewards):
+            fits.append(em.refine(episodes, self.fitted))
+        if not fits or steps >= _SEARCH_GROWTH * self._searched_at:
+            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+            fresh = em.search(episodes, (*self._sizes, len(rewards)), self._most_states, rng)
+            # On a tie the old fit stays, since the values were learned for its states.
+            fits.append(fresh._replace(score=fresh.score - 1))
+            self._searched_at = steps
+        best = em.prune(episodes, max(fits, key=lambda fit: fit.score))
+        openings = np.bincount(episodes.observation[episodes.first], minlength=self._sizes[0])
+        self.adopt(
+            em.with_cautious_sensor(episodes, best.parameters), rewards, openings.astype(float)
+        )
+        self._fitted_at = steps
+        return best.log_likelihood / len(episodes.first)
+
+    def as_tables(self, reward_scale: float = 1.0) -> Tables:
+        """A state is the latent alone where that suffices, and else (last observation, latent)."""
+        model, (observations, actions) = self.fitted, self._sizes
+        latents = model.states
+        # Outcomes alternate between going on and terminating.
+        going_on, ending = (model.outcome[..., kind::2] for kind in (0, 1))
+        rewards = self._rewards / reward_scale
+        start = self._openings[:, None] / self._openings.sum() * model.start
+        onward = going_on.sum(-1)[..., None] * model.transition
+        if len(model.sensor) == 1 and np.count_nonzero(self._openings) == 1:
+            opening = self._openings.argmax()
+            start, first = start[opening], np.full(latents, opening)
+            sensor, stride = model.sensor[0].reshape(-1, observations), latents
+        else:
+            joint = onward[:, :, :, None, :] * model.sensor.transpose(0, 1, 3, 2)[:, :, None]
+            onward = np.broadcast_to(joint, (observations, *joint.shape[1:]))
+            onward = onward.reshape(observations, actions, latents, -1)
+            first = np.arange(observations).repeat(latents)
+            sensor, stride = np.eye(observations)[first], 0
+        # The last column is the episode's end.
+        shape = (*onward.shape[:3], 1)
+        chances = np.concatenate([onward, np.broadcast_to(ending.sum(-1)[..., None], shape)], -1)
+        chances[chances < _NEGLIGIBLE] = 0
+        context, action, latent, column = np.indices(chances.shape)
+        state, ends = context * latents + latent, column == len(first)
+        next_state = np.where(ends, state, column)
+        return Tables.from_outcomes(
+            start=start.ravel(),
+            action_count=actions,
+            action=action,
+            state=state,
+            next_state=next_state,
+            probability=chances / chances.sum(-1, keepdims=True),
+            reward=np.where(ends, _mean(ending, rewards[1::2]), _mean(going_on, rewards[::2])),
+            terminates=ends,
+            sensor=sensor,
+            sensor_row=action * stride + next_state,
+            first_observation=first,
+        )
+
+    def state_dict(self, *args: Any, destination: Any = None, prefix: str = "", **_: Any) -> Any:
+        """The tables change shape with each fit, so they are not torch's buffers."""
+        arrays = self.fitted._asdict() | {
+            "rewards": self._rewards,
+            "openings": self._openings,
+            "fitted_at": np.array([self._fitted_at, self._searched_at]),
+        }
+        destination = {} if destination is None else destination
+        destination.update({prefix + name: torch.from_numpy(each) for name, each in arrays.items()})
+        return destination
+
+    def _load_from_state_dict(self, saved: dict[str, Any], prefix: str, *_: Any) -> None:
+        def read(name: str) -> Any:
+            return saved[prefix + name].numpy().copy()
+
+        self._fitted_at, self._searched_at = read("fitted_at").tolist()
+        parameters = em.Parameters(*map(read, em.Parameters._fields))
+        self.adopt(parameters, read("rewards"), read("openings"))
+
+    def adopt(self, parameters: em.Parameters, rewards: Floats, openings: Floats) -> None:
+        self.fitted, self._rewards, self._openings = parameters, rewards, openings
+        self.use(self.as_tables())
+
+
+def _as_steps(rows: Rows[Array]) -> tuple[em.Steps, Floats]:
+    """The replay as episodes, and the mean reward of each outcome."""
+    first = rows.first.copy()
+    first[0] = True
+    first, action, reward, terminated, observation = (
+        column.T.ravel()
+        for column in (first, rows.action, rows.reward, rows.terminated, rows.observation[..., 0])
+    )
+    levels = np.unique(reward[~first])
+    if len(levels) > _MOST_REWARDS:
+        levels = np.unique(np.quantile(reward[~first], np.arange(_MOST_REWARDS) / _MOST_REWARDS))
+    outcome = 2 * (np.searchsorted(levels, reward, "right") - 1).clip(0) + terminated
+    sums, counts = (
+        np.bincount(outcome[~first], weights, 2 * max(len(levels), 1))
+        for weights in (reward[~first], None)
+    )
+    steps = em.Steps(first, action, outcome, terminated, observation.astype(np.int64))
+    return steps, sums / counts.clip(1)
+
+
+def _mean(chances: Floats, rewards: Floats) -> Floats:
+    mean: Floats = chances @ rewards / chances.sum(-1).clip(1e-300)
+    return mean[..., None]

@@ -1,0 +1,46 @@
+"""When each training environment leaves the planner's advice, and for how long."""
+
+import torch
+from torch import Tensor
+
+from ..coding import ActionCoder
+
+_LADDER = 16.0
+_LEANING = 0.75
+
+
+class Explorer:
+    """Random actions come in runs whose length n has a chance in proportion to 1/n².
+
+    The environments differ in their share of random steps, so some data always shows good play.
+    """
+
+    def __init__(self, actions: ActionCoder, envs: int, share: float, longest: int) -> None:
+        self._coder = actions
+        lengths = torch.arange(1, longest + 1)
+        self._chances = lengths**-2.0 / (lengths**-2.0).sum()
+        shares = share * _LADDER ** -torch.linspace(0, 1, envs)
+        self._rates = shares / (shares + (1 - shares) * (self._chances * lengths).sum())
+        self._left = torch.zeros(envs, dtype=torch.long)
+        self._actions = torch.from_numpy(actions.blank(envs))
+
+    def step(self, first: Tensor, leaning: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Which environments explore now, and their actions.
+
+        Args:
+            leaning: random actions that favour the better ones, to use for most single
+                steps. With None, every environment explores.
+        """
+        count = len(first)
+        self._left[first] = 0
+        starts = self._left == 0
+        lengths = torch.multinomial(self._chances, count, replacement=True) + 1
+        actions = self._coder.random(count)
+        if leaning is not None:
+            starts &= torch.rand(count) < self._rates
+            leans = (lengths == 1) & (torch.rand(count) < _LEANING)
+            actions[leans] = leaning[leans]
+        self._left[starts], self._actions[starts] = lengths[starts], actions[starts]
+        exploring = self._left > 0
+        self._left[exploring] -= 1
+        return exploring, self._actions.clone()

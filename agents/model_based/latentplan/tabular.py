@@ -1,0 +1,153 @@
+"""Exact beliefs over the states of some tables, whether those are learned or true."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pomdp_gym.core.arrays import Array, Bools, Floats, Integers
+from pomdp_gym.core.jit import compiled, kernel
+from pomdp_gym.core.model import Model
+from pomdp_gym.core.tables import Tables
+from pomdp_gym.core.tabular import TableRules, add_posterior, table_rules
+
+from ..drawing import quantile
+from ..perceptron import as_array
+from .interface import Imagined, LatentModel
+
+# The root of a belief has length 1, which is short for the input of a network.
+_GAIN = 4.0
+
+
+class TabularBeliefs(LatentModel):
+    """A belief has a place for each state, and zeros after them if `size` is larger."""
+
+    noise_size = 1
+    trusted_steps = 40.0
+
+    def use(self, tables: Tables) -> None:
+        self.tables = tables
+        self._rules = table_rules(tables)
+
+    def symbols(self, rows: Tensor) -> Integers:
+        """Each observation's column in the tables."""
+        return rows[:, 0].long().numpy()
+
+    def features(self, beliefs: Tensor) -> Tensor:
+        # Decisions turn on small chances, which the root spreads out.
+        return beliefs.sqrt() * _GAIN
+
+    def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
+        after = np.zeros(beliefs.shape, np.float32)
+        given = as_array(beliefs), as_array(actions), self.symbols(rows).copy(), as_array(first)
+        _observe(self._rules, self.tables.probability, self.tables.start, *given, after)
+        return torch.as_tensor(after)
+
+    def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
+        tables, before, taken = self.tables, as_array(beliefs), as_array(actions)
+        rewards, continuing = np.zeros((2, len(before)), np.float32)
+        results = rewards, continuing, np.zeros_like(before)
+        chances = np.zeros(tables.observation_count or 0)
+        given = before, taken, as_array(noise[:, 0]), chances
+        _imagine(self._rules, tables.probability, tables.expected_reward, *given, *results)
+        return Imagined(*(torch.as_tensor(each) for each in results))
+
+
+class TrueModel(TabularBeliefs):
+    """The environment's own tables, to measure the planner apart from any model error."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        if model.state_count is None or model.tables.observation_count is None:
+            raise ValueError(
+                f'latent="true" needs listed states and observations, which {model.name} lacks'
+            )
+        self.size = model.state_count
+        self._model = model
+        self.use(model.tables)
+
+    def symbols(self, rows: Tensor) -> Integers:
+        space = self._model.observation_space
+        observations = rows.numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
+        return np.asarray(self._model.decode(observations)[:, 0], np.int64)
+
+
+@kernel
+def _observe(
+    rules: TableRules,
+    probability: Floats,
+    start: Floats,
+    beliefs: Array,
+    actions: Integers,
+    symbols: Integers,
+    first: Bools,
+    after: Array,
+) -> None:
+    anywhere = np.ones(beliefs.shape[1], np.float32)
+    for row in range(len(beliefs)):
+        belief, action, symbol = after[row], actions[row], symbols[row]
+        if first[row]:
+            for state in range(rules.state_count):
+                belief[state] = start[state] * (rules.first_observation[state] == symbol)
+        elif _condition(rules, probability, beliefs[row], action, symbol, belief):
+            continue
+        else:
+            # A learned model can rule out what then happens. The past is then forgotten.
+            _condition(rules, probability, anywhere, action, symbol, belief)
+        if not _normalize(belief):
+            belief[: rules.state_count] = start
+
+
+@kernel
+def _imagine(
+    rules: TableRules,
+    probability: Floats,
+    expected_reward: Floats,
+    beliefs: Array,
+    actions: Integers,
+    noise: Array,
+    chances: Floats,
+    rewards: Array,
+    continuing: Array,
+    after: Array,
+) -> None:
+    for row in range(len(beliefs)):
+        belief, action = beliefs[row], actions[row]
+        chances[:] = 0
+        for state in range(rules.state_count):
+            if belief[state] > 0:
+                rewards[row] += belief[state] * expected_reward[action, state]
+                _add_chances(rules, probability, state, action, belief[state], chances)
+        continuing[row] = total = chances.sum()
+        symbol = quantile(chances, noise[row] * total)
+        if not _condition(rules, probability, belief, action, symbol, after[row]):
+            after[row] = belief
+
+
+@compiled
+def _add_chances(
+    rules: TableRules, probability: Floats, state: int, action: int, weight: float, chances: Floats
+) -> None:
+    """Add the chance of going on from one state with each observation."""
+    pair, sensor = action * rules.state_count + state, rules.sensor
+    for outcome in range(rules.first_outcome[pair], rules.first_outcome[pair + 1]):
+        if not rules.terminates[outcome]:
+            row = rules.sensor_row[outcome]
+            for entry in range(sensor.first[row], sensor.first[row + 1]):
+                chances[sensor.column[entry]] += weight * probability[outcome] * sensor.value[entry]
+
+
+@compiled
+def _condition(
+    rules: TableRules, probability: Floats, belief: Array, action: int, symbol: int, after: Array
+) -> bool:
+    """Bayes' rule, into a zeroed row. False if the observation is impossible."""
+    add_posterior(rules, probability, belief, action, symbol, after)
+    return _normalize(after)
+
+
+@compiled
+def _normalize(weights: Array) -> bool:
+    total = weights.sum()
+    if total > 0:
+        weights /= total
+    return bool(total > 0)

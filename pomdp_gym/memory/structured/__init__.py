@@ -1,1 +1,0 @@
-"""Filters that use one domain's structure, where tables are too large and plain particles die."""

@@ -1,1 +1,0 @@
-"""One scene a domain, and a generic one for every other model."""

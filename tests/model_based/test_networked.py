@@ -1,0 +1,134 @@
+"""The neural and factored latents, and the parts that they share."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import pomdp_agents
+from pomdp_agents.model_based.coding import ActionCoder, ObservationCoder
+from pomdp_agents.model_based.latentplan.emission import Emission
+from pomdp_agents.model_based.latentplan.outcomes import Outcomes
+from pomdp_agents.model_based.latentplan.replayed import ReplayedBehaviour
+from pomdp_agents.model_based.replay import Rows, as_tensors
+from pomdp_gym.wrappers import LatentObservation
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
+
+
+def emission_of(space, codes=1, atoms=0):
+    return Emission(ObservationCoder("", space), codes, atoms)
+
+
+def test_bits_are_drawn_as_often_as_their_likelihood_says():
+    emission = emission_of(gym.spaces.MultiBinary(6), codes=3)
+    emission.notice(torch.ones(1, 6))
+    parameters = 2 * torch.randn(1, emission.outputs)
+    every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 6)
+    chances = emission.log_likelihood(parameters, every).exp()
+    drawn = emission.draw(parameters.expand(20_000, -1), torch.rand(20_000, 7))
+    assert chances.sum().item() == pytest.approx(1, abs=1e-4)
+    moments = every.T @ (chances[:, None] * every)
+    np.testing.assert_allclose(drawn.T @ drawn / len(drawn), moments, atol=0.015)
+
+
+def test_a_real_value_that_recurs_is_drawn_exactly():
+    emission, rows = emission_of(gym.spaces.Box(-9, 9), atoms=2), torch.randn(1000, 1)
+    rows[:100] = 0.7
+    emission.find_atoms(rows.numpy())
+    features = emission.notice(rows)
+    assert features[:, :2].sum(0).tolist() == [100, 0]
+    # The logits are of the code and of both atoms, and then come a mean and a width.
+    parameters = torch.tensor([0.0, 0, -30, 0, 0]).expand(1000, -1)
+    drawn = emission.draw(parameters, torch.rand(1000, 4))
+    assert torch.isclose(drawn, features[0]).all(1).float().mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_likeliest_outcomes_keep_the_mean_reward_and_the_chance_of_going_on():
+    reward, ended = torch.tensor([[0, -100, 10, 10, -1.0]]).T, torch.tensor([[0, 1, 1, 0, 0]]).T > 0
+    outcomes, rows = Outcomes(1), Rows(None, None, reward, ended, None)
+    outcomes.notice(rows)
+    optimizer = torch.optim.Adam(outcomes.parameters(), 0.1)
+    for _ in range(200):
+        optimizer.zero_grad()
+        chances = outcomes.chances(torch.zeros(4, 1), None)
+        (-outcomes.log_likelihood(chances, rows).mean()).backward()
+        optimizer.step()
+    for weight, mean in ((1, -81 / 4), (0.1, 9.9 / 4)):
+        found = [each[0].item() for each in outcomes.expect(chances, weight)]
+        assert found == pytest.approx([mean, 0.5], rel=0.02)
+
+
+def test_the_clock_and_the_traces_follow_the_episode():
+    settings = {"latent": "neural", "memory_size": 2, "clock": True, "recency": 0.5}
+    encoder = pomdp_agents.make("latentplan", "pomdp/TMaze-v0", **settings).encoder
+    belief = encoder.initial(0)
+    for observation in (2, 2, 3):
+        belief = encoder.update(belief, 1, observation)
+    assert belief[2:].tolist() == [3 / 16, 1 / 8, 0, 1 / 2, 1, 0, 0, 0, 0, 1, 0]
+
+
+def briefly_trained(**settings):
+    quick = {"envs": 2, "random_steps": 0, "batch_size": 4, "width": 8, "update_period": 8}
+    return pomdp_agents.make("latentplan", "pomdp/Tiger-v0", seed=0, **quick | settings).learn(64)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"latent": "factored"}, {"latent": "neural", "clock": True, "recency": 0.9}]
+)
+def test_a_slice_is_filtered_as_single_steps_are(settings):
+    agent = briefly_trained(**settings)
+    slices, model = agent.replay.sample(4, 12), agent.model
+    rows, beliefs = slices.rows, model.beliefs(slices)
+    assert rows.first[1:].any()
+    for time in range(1, len(beliefs)):
+        step = rows.action[time], rows.observation[time], rows.first[time]
+        torch.testing.assert_close(model.observe(beliefs[time - 1], *step), beliefs[time])
+    wrapped = LatentObservation(gym.make("pomdp/Tiger-v0"), agent.encoder)
+    assert wrapped.reset(seed=0)[0] in wrapped.observation_space
+
+
+def test_looking_does_not_move_a_factored_belief_on_average():
+    model = briefly_trained(latent="factored", factors=3).model
+    model.observation.layers()[0].bias[-2:] = -100  # No bit flips.
+    belief = torch.tensor([[0.3, 0.6, 0.9, 0, 0, 1]]).expand(20_000, -1)
+    after = model.imagine(belief, torch.zeros(20_000, dtype=torch.long), model.noise(belief))
+    assert after.beliefs[:, 0].std() > 0.05
+    np.testing.assert_allclose(after.beliefs.mean(0)[:3], [0.3, 0.6, 0.9], atol=0.005)
+
+
+def test_real_backups_find_the_best_values_from_random_play():
+    """Action 1 walks on from cell 0 to cell 1 and then to a prize of 1. Action 0 stays."""
+    rng, lanes = np.random.default_rng(0), 64
+    cells, actions = np.zeros((6, lanes), int), rng.integers(2, size=(6, lanes))
+    first = np.zeros((6, lanes), bool)
+    for time in range(1, 6):
+        first[time] = cells[time - 1] == 2
+        cells[time] = ~first[time] * (cells[time - 1] + actions[time])
+    rows = as_tensors(Rows(cells, actions, np.float32(cells == 2), cells == 2, first))
+    behaviour = ReplayedBehaviour(3, 16, ActionCoder("", gym.spaces.Discrete(2)), 0.5)
+    optimizer = torch.optim.Adam(behaviour.network.parameters(), 0.01)
+    for _ in range(500):
+        optimizer.zero_grad()
+        behaviour.losses(torch.eye(3)[cells], rows)["value"].backward()
+        optimizer.step()
+        behaviour.settle()
+    np.testing.assert_allclose(behaviour.value(torch.eye(3)[:2]), [0.5, 1], atol=0.02)
+    np.testing.assert_allclose(behaviour.advantages(torch.eye(3)[:2])[:, 0], [-0.25, -0.5], 0.1)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_the_consistency_term_can_be_switched_off(weight):
+    agent = briefly_trained(latent="neural", consistency=weight)
+    assert (agent.losses.get("consistency", 0) > 0) == bool(weight)
+
+
+@pytest.mark.parametrize("env", ["pomdp/Tiger-v0", "pomdp/LightDark2D-v0"])
+def test_real_backups_need_a_network_and_discrete_actions(env):
+    with pytest.raises(ValueError, match="needs discrete actions, and a neural"):
+        pomdp_agents.make("latentplan", env, backups="real")
