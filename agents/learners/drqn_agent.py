@@ -1,36 +1,34 @@
 """The `drqn` agent."""
 
-import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
-from .drqn import DRQN, SCHEMES
+from .drqn import DRQN
 from .framestack_dqn import OffPolicyLearner, OffPolicySettings
 from .inputs import Inputs, recent
-from .settings import choice, count, flag, fraction, positive, widths
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DRQNSettings(OffPolicySettings):
     """See `DRQN` for the scheme, window, burn-in, λ and action gap."""
 
-    envs: int = count(32)
-    learning_rate: float = positive(2e-3)
-    layers: tuple[int, ...] = widths(64)
+    envs: Count = 32
+    learning_rate: Positive = 2e-3
+    layers: tuple[Count, ...] = (64,)
     """After the LSTM."""
-    lstm_size: int = count(64)
-    previous_action: bool = flag(True)
-    scheme: str = choice(*SCHEMES)
-    batch_size: int = count(32)
+    lstm_size: Count = 64
+    previous_action: bool = True
+    scheme: Literal["random", "sequential"] = "random"
+    batch_size: Count = 32
     """Sequences an update."""
-    window: int = count(16)
-    burn_in: int = count(8, least=0)
-    td_lambda: float = fraction(0.8)
-    action_gap: float = fraction(0.5)
+    window: Count = 16
+    burn_in: Natural = 8
+    td_lambda: Fraction = 0.8
+    action_gap: Fraction = 0.5
 
 
 class DRQNAgent(OffPolicyLearner[DRQNSettings]):

@@ -1,6 +1,5 @@
 """DQN over the last few observations and actions."""
 
-import dataclasses
 import math
 from typing import Any, TypeVar
 
@@ -10,44 +9,43 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
 from .exploring_dqn import ExploringDQN
 from .inputs import Inputs, recent
 from .learner import Learner
 from .networks import front_for
-from .settings import Settings, count, flag, fraction, positive
+from .settings import LearnerSettings
 
 _DEFAULT_REPLAY_STEPS = 200_000
 _DEFAULT_REPLAY_BYTES = 2 * 2**30
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class OffPolicySettings(Settings):
-    envs: int = count(16)
+class OffPolicySettings(LearnerSettings):
+    envs: Count = 16
     """One update follows each step of all of them."""
-    updates: int = count(1)
+    updates: Count = 1
     """Gradient steps for each step of the batch of environments."""
-    replay_steps: int | None = count(None)
+    replay_steps: Count | None = None
     """By default 200,000, or as many as fit in 2 GB."""
-    warmup_steps: int = count(2000, least=0)
+    warmup_steps: Natural = 2000
     """Random steps before the first update."""
-    target_period: int = count(2000)
+    target_period: Count = 2000
     """Environment steps between copies to the target network."""
-    exploration_fraction: float = positive(0.3)
+    exploration_fraction: Positive = 0.3
     """The part of the run over which ε falls from 1 to `final_epsilon`."""
-    final_epsilon: float = fraction(0.05)
-    longest_repeat: int = count(1)
+    final_epsilon: Fraction = 0.05
+    longest_repeat: Count = 1
     """How many times a random action may be repeated; see `ExploringDQN`."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class FrameStackDQNSettings(OffPolicySettings):
-    stack: int = count(8)
+    stack: Count = 8
     """How many observations the network sees."""
-    actions: bool = flag(True)
+    actions: bool = True
     """Whether it also sees the action before each."""
-    batch_size: int = count(128)
-    n_step: int = count(1)
+    batch_size: Count = 128
+    n_step: Count = 1
 
 
 Q = TypeVar("Q", bound=OffPolicySettings)

@@ -25,11 +25,11 @@ from . import weights
 from .acting import Episodes, Scored
 from .inputs import Inputs
 from .monitor import Monitor
-from .settings import Settings
+from .settings import LearnerSettings
 from .trainable import Trainable, keeping_globals, warmed_up
 from .training_env import Scorekeeper, vectorize
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=LearnerSettings)
 
 
 class Learner(Trainable[S]):

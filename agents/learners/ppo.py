@@ -1,9 +1,9 @@
 """PPO over any state-update function."""
 
-import dataclasses
-from typing import Any, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import torch
+from pydantic import model_validator
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -14,45 +14,45 @@ from pomdp_gym.core.loading import find_model
 from pomdp_gym.memory import ExactPSR, belief_filter
 from pomdp_gym.memory.layers import unaltered_model
 
+from ..settings import Count, Fraction, NonNegative, Positive, Several
 from .acting import Scored
 from .inputs import Inputs, MemoryInputs, StateInputs, recent
 from .learner import Learner
 from .networks import WithLogarithms, front_for
-from .settings import Settings, choice, count, flag, fraction, non_negative, positive
+from .settings import LearnerSettings
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class OnPolicySettings(Settings):
-    envs: int = count(64)
-    rollout_steps: int = count(32, least=2)
+class OnPolicySettings(LearnerSettings):
+    envs: Count = 64
+    rollout_steps: Several = 32
     """Steps of each environment between updates."""
-    minibatches: int = count(4)
-    epochs: int = count(4)
-    gae_lambda: float = fraction(0.95)
-    clip_range: float = positive(0.2)
-    entropy: float = non_negative(0.01)
+    minibatches: Count = 4
+    epochs: Count = 4
+    gae_lambda: Fraction = 0.95
+    clip_range: Positive = 0.2
+    entropy: NonNegative = 0.01
     """The weight of the entropy bonus."""
-    normalize_advantages: bool = flag(True)
+    normalize_advantages: bool = True
     """If not, `entropy` is in units of scaled reward, and keeps its force as play grows steady."""
-    anneal_entropy: bool = flag(True)
+    anneal_entropy: bool = True
     """Whether that weight falls linearly to zero over the run."""
-    deterministic: bool = flag(True)
+    deterministic: bool = True
     """Whether the trained agent takes its likeliest action. Without memory, drawing may pay."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    @model_validator(mode="after")
+    def _split_evenly(self) -> Self:
         if self.envs % self.minibatches:
             raise ValueError(
                 f"envs ({self.envs}) must be a multiple of minibatches ({self.minibatches})"
             )
+        return self
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PPOSettings(OnPolicySettings):
-    representation: str = choice("observation", "history", "belief", "psr", "state")
-    history_length: int = count(8)
-    history_actions: bool = flag(True)
-    particles: int | None = count(None)
+    representation: Literal["observation", "history", "belief", "psr", "state"] = "observation"
+    history_length: Count = 8
+    history_actions: bool = True
+    particles: Count | None = None
     """For a belief: by default it is exact where it can be."""
 
 

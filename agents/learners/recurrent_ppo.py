@@ -1,6 +1,5 @@
 """PPO with an LSTM that reads each observation and the action before it."""
 
-import dataclasses
 from typing import Any, ClassVar
 
 import torch
@@ -9,21 +8,20 @@ from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from ..settings import Count, Positive
 from .acting import Scored
 from .inputs import Inputs, recent
 from .lstm_ppo import UnrolledPolicy, WholeRolloutPPO
 from .networks import remember_by_default, unroll
 from .ppo import OnPolicyLearner, OnPolicySettings
-from .settings import count, flag, positive, widths
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class RecurrentPPOSettings(OnPolicySettings):
-    learning_rate: float = positive(2e-3)
-    layers: tuple[int, ...] = widths(64)
+    learning_rate: Positive = 2e-3
+    layers: tuple[Count, ...] = (64,)
     """After the LSTM."""
-    lstm_size: int = count(64)
-    previous_action: bool = flag(True)
+    lstm_size: Count = 64
+    previous_action: bool = True
 
 
 class RecurrentPPOAgent(OnPolicyLearner[RecurrentPPOSettings]):

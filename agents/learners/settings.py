@@ -1,9 +1,8 @@
-"""Learners' settings: checked dataclasses, with tuned values for some environments."""
+"""Learners' settings: their defaults, and tuned values for some environments."""
 
-import dataclasses
 import functools
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any, Self
 
@@ -14,78 +13,29 @@ from pomdp_gym.core import checks
 from pomdp_gym.core.loading import find_model
 
 from ..environments import has_default_arguments
-
-Check = Callable[[str, Any], Any]
+from ..settings import Count, Fraction, Positive, Settings
 
 # The largest reward, after the default scaling.
 _SCALED_REWARD = 1.0
 
 
-def setting(default: Any, check: Check) -> Any:
-    """A dataclass field with a check. Where the default is None, None is allowed too."""
-    return dataclasses.field(default=default, metadata={"check": check})
-
-
-def count(default: int | None, least: int = 1) -> Any:
-    return setting(default, lambda name, value: checks.check_integer(name, value, least))
-
-
-def fraction(default: float | None) -> Any:
-    return setting(default, checks.check_probability)
-
-
-def positive(default: float | None) -> Any:
-    return setting(default, checks.check_positive)
-
-
-def non_negative(default: float) -> Any:
-    return setting(default, lambda name, value: checks.check_number(name, value, 0))
-
-
-def flag(default: bool | None) -> Any:
-    return setting(default, checks.check_flag)
-
-
-def choice(*allowed: str) -> Any:
-    """One of some names; the first by default."""
-    return setting(allowed[0], lambda name, value: checks.check_choice(name, value, allowed))
-
-
-def _check_widths(name: str, value: Any) -> tuple[int, ...]:
-    if not isinstance(value, list | tuple):
-        raise ValueError(f"{name} must be a list of widths, such as [64, 64], not {value!r}")
-    return tuple(checks.check_integer(f"each of {name}", width, 1) for width in value)
-
-
-def widths(*default: int) -> Any:
-    return setting(default, _check_widths)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RunSettings:
+class RunSettings(Settings):
     """What every learner takes."""
 
-    discount: float = fraction(None)
+    discount: Fraction
     """By default the model's, or 0.99 where there is no model."""
-    envs: int = count(32)
-    episode_steps: int | None = count(None)
+    envs: Count = 32
+    episode_steps: Count | None = None
     """A shorter cap for training, so that an agent that dithers still sees many episodes."""
-    learning_rate: float = positive(1e-3)
-    threads: int = count(1)
+    learning_rate: Positive = 1e-3
+    threads: Count = 1
     """For torch, while training. Networks this small run fastest on one."""
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if value is not None or field.default is not None:
-                object.__setattr__(self, field.name, field.metadata["check"](field.name, value))
 
     @classmethod
     def resolve(cls, agent: str, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> Self:
         """The given settings, then those tuned for the environment, then the defaults."""
-        names = [field.name for field in dataclasses.fields(cls)]
         for name in given:
-            checks.check_choice(f"{agent} setting", name, [*names, "device"])
+            checks.check_choice(f"{agent} setting", name, [*cls.model_fields, "device"])
         tuned = dict(_tuned().get(env.spec.id if env.spec else "", {}).get(agent, {}))
         if not has_default_arguments(env):
             # A larger problem might not fit in the shorter cap.
@@ -94,7 +44,7 @@ class RunSettings:
                 tuned.pop("discount", None)
         defaults = cls.defaults_for(env, given)
         chosen = {k: v for k, v in given.items() if v is not None or k not in defaults}
-        return cls(**defaults | tuned | chosen)
+        return cls.checked(agent, defaults | tuned | chosen)
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,24 +53,23 @@ class RunSettings:
         return {"discount": 0.99 if model is None else model.discount}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(RunSettings):
+class LearnerSettings(RunSettings):
     """What the sb3 learners take."""
 
-    reward_scale: float = positive(None)
+    reward_scale: Positive
     """Multiplies rewards in training; by default the largest becomes 1, where it is known."""
-    normalize: bool = flag(None)
+    normalize: bool
     """Whether to standardise the inputs; by default, where they are real-valued observations."""
-    reward_clip: float | None = positive(None)
+    reward_clip: Positive | None = None
     """Limits the size of rewards in training, before scaling. This can change what is best."""
-    penalty_warmup: float = fraction(0.0)
+    penalty_warmup: Fraction = 0.0
     """The part of the run over which negative rewards grow from nothing to their full size.
 
     Otherwise early mistakes can teach an agent never to try a risky action, such as sampling.
     """
-    anneal: bool = flag(True)
+    anneal: bool = True
     """Whether the learning rate falls linearly to zero over the run."""
-    layers: tuple[int, ...] = widths(64, 64)
+    layers: tuple[Count, ...] = (64, 64)
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What every learner shares: its settings, and a run with a curve and checkpoints."""
 
-import dataclasses
 import json
 import random
 import shutil
@@ -52,7 +51,7 @@ class Trainable(BuiltInAgent, Generic[S]):
     ) -> None:
         env = make_env(env)
         self.options = self.settings_class.resolve(self.name, env, settings)
-        super().__init__(env, seed=seed, **dataclasses.asdict(self.options))
+        super().__init__(env, seed=seed, **dict(self.options))
         self.device = _check_device(device)
         self.curve: list[CurvePoint] = []
         self.tally = Tally(self.options.envs, self.options.discount)

@@ -15,7 +15,7 @@ from pomdp_gym import POMDPEnv, POMDPVectorEnv
 
 from ..environments import Recipe
 from .curve import Tally
-from .settings import Settings
+from .settings import LearnerSettings
 
 
 def vectorize(
@@ -59,7 +59,7 @@ def _is_bare(env: gym.Env[Any, Any], cap: int | None) -> bool:
 class Scorekeeper(VecEnvWrapper):
     """Scores episodes by their true rewards, and passes scaled rewards on to the learner."""
 
-    def __init__(self, venv: VecEnv, settings: Settings, tally: Tally) -> None:
+    def __init__(self, venv: VecEnv, settings: LearnerSettings, tally: Tally) -> None:
         super().__init__(venv)
         self._tally = tally
         self._reward_scale = settings.reward_scale

@@ -5,12 +5,13 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
+from pydantic import Field
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -19,9 +20,10 @@ from pomdp_gym.core.arrays import Array
 from ..environments import EnvSource, make_env
 from ..learners import weights
 from ..learners.monitor import Monitor, non_finite
-from ..learners.settings import RunSettings, count, fraction, non_negative, positive
+from ..learners.settings import RunSettings
 from ..learners.trainable import Trainable, keeping_globals, warmed_up
 from ..learners.training_env import vectorize
+from ..settings import Count, Fraction, Natural, NonNegative, Positive, Several
 from .coding import ActionCoder, ObservationCoder
 from .novelty import Novelty
 from .perceptron import blas_threads
@@ -30,36 +32,36 @@ from .replay import Replay, Rows, as_tensors
 _FINAL_RATE = 0.05
 _REPLAY_NUMBERS = 250_000_000
 _LEAST_REPLAY = 1000
+_MOST_REPLAY = 1_000_000
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelBasedSettings(RunSettings):
     """What the agents that learn a model take."""
 
-    envs: int = count(16)
-    random_steps: int = count(1000, 0)
+    envs: Count = 16
+    random_steps: Natural = 1000
     """Steps of random play before the first update."""
-    update_period: float = positive(16.0)
+    update_period: Positive = 16.0
     """Real steps for each update."""
-    batch_size: int = count(32)
-    slice_length: int = count(24, 2)
+    batch_size: Count = 32
+    slice_length: Several = 24
     """Steps in each stretch of replay. Gradients reach back no further."""
-    replay_steps: int = count(1_000_000, _LEAST_REPLAY)
+    replay_steps: Annotated[int, Field(ge=_LEAST_REPLAY)] = _MOST_REPLAY
     """By default, no more than fit in a gigabyte."""
-    reward_scale: float = positive(1.0)
-    penalty_warmup: float = fraction(0.0)
+    reward_scale: Positive = 1.0
+    penalty_warmup: Fraction = 0.0
     """The part of the run over which a network's negative rewards grow to their full size.
 
     Risky actions are then tried for long enough to learn when they pay. The model always learns
     the full penalties.
     """
-    novelty: float = non_negative(0.0)
+    novelty: NonNegative = 0.0
     """Added to the reward, for the model too, when an observation is new in its episode."""
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         fitting = _REPLAY_NUMBERS // ObservationCoder("the agent", env.observation_space).row_size
-        steps = min(max(fitting, _LEAST_REPLAY), cls.replay_steps)
+        steps = min(max(fitting, _LEAST_REPLAY), _MOST_REPLAY)
         return super().defaults_for(env, given) | {"replay_steps": steps}
 
 

@@ -128,9 +128,11 @@ def test_the_asymmetric_actor_ignores_the_state_and_the_critic_does_not():
     seen = {key: torch.rand(20, *part.shape) for key, part in policy.observation_space.items()}
     scrambled = seen | {"state": seen["state"].flip(0)}
     memory, starts = (torch.zeros(1, 2, policy.lstm_output_dim),) * 2, torch.zeros(20)
-    chances = [policy.get_distribution(x, memory, starts)[0].distribution.probs for x in (seen,)]
-    chances.append(policy.get_distribution(scrambled, memory, starts)[0].distribution.probs)
-    assert torch.equal(*chances)
+    probabilities = [
+        policy.get_distribution(x, memory, starts)[0].distribution.probs for x in (seen,)
+    ]
+    probabilities.append(policy.get_distribution(scrambled, memory, starts)[0].distribution.probs)
+    assert torch.equal(*probabilities)
     assert not torch.equal(*(policy.predict_values(x, memory, starts) for x in (seen, scrambled)))
 
 
@@ -163,7 +165,7 @@ def first_value(agent):
     [
         ("ppo", TIGER, {"learning_rat": 1}, "Did you mean 'learning_rate'"),
         ("ppo", TIGER, {"representation": "beleif"}, "Did you mean 'belief'"),
-        ("ppo", TIGER, {"layers": 64}, "list of widths"),
+        ("ppo", TIGER, {"layers": 64}, "layers must be a valid list"),
         ("ppo", TIGER, {"envs": 7}, "multiple of minibatches"),
         ("ppo", TIGER, {"device": "abacus"}, "'abacus' is not available"),
         ("ppo", "CartPole-v1", {"representation": "belief"}, "has no model"),

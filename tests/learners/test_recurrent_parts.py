@@ -14,12 +14,12 @@ from pomdp_agents.learners.sequence_replay import Places, SequenceReplay, Sequen
 from pomdp_gym.memory import History
 
 
-@pytest.mark.parametrize(("steps", "start_chance"), [(1, 0.5), (9, 0), (9, 0.3), (9, 1)])
-def test_unrolling_gives_sb3_contribs_outputs_and_gradients(steps, start_chance):
+@pytest.mark.parametrize(("steps", "start_probability"), [(1, 0.5), (9, 0), (9, 0.3), (9, 1)])
+def test_unrolling_gives_sb3_contribs_outputs_and_gradients(steps, start_probability):
     torch.manual_seed(0)
     lstm, features = torch.nn.LSTM(3, 5), torch.randn(6 * steps, 3)
     state = torch.randn(1, 6, 5), torch.randn(1, 6, 5)
-    starts = (torch.rand(6 * steps) < start_chance).float()
+    starts = (torch.rand(6 * steps) < start_probability).float()
     results = []
     for policy in (UnrolledPolicy, RecurrentActorCriticPolicy):
         outputs, last = policy._process_sequence(features, state, starts, lstm)
@@ -36,11 +36,11 @@ def test_minibatches_reproduce_what_the_rollout_saw():
     batches = list(algorithm.rollout_buffer.get(algorithm.batch_size))
     assert sum(len(batch.returns) for batch in batches) == 8 * agent.options.rollout_steps
     for batch in batches:
-        values, log_chances, _ = algorithm.policy.evaluate_actions(
+        values, log_probabilities, _ = algorithm.policy.evaluate_actions(
             batch.observations, batch.actions.flatten(), batch.lstm_states, batch.episode_starts
         )
         torch.testing.assert_close(values.flatten(), batch.old_values)
-        torch.testing.assert_close(log_chances, batch.old_log_prob)
+        torch.testing.assert_close(log_probabilities, batch.old_log_prob)
 
 
 def filled_replay(capacity, steps):

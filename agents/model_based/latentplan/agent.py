@@ -1,7 +1,6 @@
 """The LatentPlan agent: explore, fit a latent model, plan in it, and collect more."""
 
 import copy
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,7 +79,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
     @budget.setter
     def budget(self, value: Sequence[int]) -> None:
         sizes = Budget(*value)._asdict()
-        self.options = dataclasses.replace(self.options, **sizes)
+        self.options = self.options.checked(self.name, dict(self.options) | sizes)
         self.settings = self.settings | {name: getattr(self.options, name) for name in sizes}
 
     @property
