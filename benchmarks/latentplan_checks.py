@@ -34,7 +34,7 @@ def exact_return(agent: Any) -> float:
     steps = {
         (a, o): tables.continuing(a, o) for a in range(tables.action_count) for o in range(count)
     }
-    # A branch is the agent's belief and the true chance of being in each state with that belief.
+    # A branch is the agent's belief and the true probability of each state with that belief.
     encoder, total = agent.encoder, 0.0
     branches = [(encoder.initial(agent.env.reset(seed=0)[0]), tables.start)]
     for depth in range(model.max_steps):
@@ -42,10 +42,10 @@ def exact_return(agent: Any) -> float:
             beliefs = torch.tensor(np.array([belief for belief, _ in branches]))
             actions = agent.choose(beliefs, None, None).tolist()
         merged: dict[bytes, list[Any]] = {}
-        for (belief, chances), action in zip(branches, actions, strict=True):
-            total += model.discount**depth * chances @ tables.expected_reward[action]
+        for (belief, probabilities), action in zip(branches, actions, strict=True):
+            total += model.discount**depth * probabilities @ tables.expected_reward[action]
             for symbol in range(count):
-                if (onward := chances @ steps[action, symbol]).sum() > NEGLIGIBLE:
+                if (onward := probabilities @ steps[action, symbol]).sum() > NEGLIGIBLE:
                     after = encoder.update(belief, action, shown(model, symbol, onward))
                     merged.setdefault(after.round(5).tobytes(), [after, 0])[1] += onward
         if not (branches := list(merged.values())):
@@ -53,9 +53,9 @@ def exact_return(agent: Any) -> float:
     return float(total)
 
 
-def shown(model: Any, symbol: int, chances: Any) -> Any:
+def shown(model: Any, symbol: int, probabilities: Any) -> Any:
     """RockSample's observation also holds the rover's cell."""
-    cell = model.states_at(chances.argmax(keepdims=True))[0, : model.compact_format.width - 1]
+    cell = model.states_at(probabilities.argmax(keepdims=True))[0, : model.compact_format.width - 1]
     return model.encode(np.array([[symbol, *cell]]))[0]
 
 

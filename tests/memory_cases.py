@@ -35,10 +35,12 @@ class Arrays(NamedTuple):
         """P(last state, observations, no ending | actions), by summing over every path."""
         totals = np.zeros(len(self.start))
         for path in itertools.product(range(len(totals)), repeat=len(observations)):
-            chance = self.start[path[0]] * (self.first[path[0]] == observations[0])
+            probability = self.start[path[0]] * (self.first[path[0]] == observations[0])
             for a, o, s, t in zip(actions, observations[1:], path, path[1:], strict=False):
-                chance *= self.transition[a, s, t] * self.sensor[a, t, o] * ~self.terminal[a, s, t]
-            totals[path[-1]] += chance
+                probability *= (
+                    self.transition[a, s, t] * self.sensor[a, t, o] * ~self.terminal[a, s, t]
+                )
+            totals[path[-1]] += probability
         return totals
 
 

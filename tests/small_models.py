@@ -51,8 +51,8 @@ def dense_steps(tables):
     sensor = tables.sensor.toarray()
     for outcome, pair in enumerate(tables.outcome_pairs()):
         if not tables.terminates[outcome]:
-            chances = tables.probability[outcome] * sensor[tables.sensor_row[outcome]]
-            steps[pair // count, :, pair % count, tables.next_state[outcome]] += chances
+            probabilities = tables.probability[outcome] * sensor[tables.sensor_row[outcome]]
+            steps[pair // count, :, pair % count, tables.next_state[outcome]] += probabilities
     return steps
 
 
@@ -86,8 +86,8 @@ def worst_shortfall(solution, steps=300):
     for step in range(steps):
         if not options or step % 60 == 0:
             options = start_beliefs(tables)
-        chances = np.array([weights.sum() for _, weights in options])
-        states, weights = options[rng.choice(len(options), p=chances / chances.sum())]
+        probabilities = np.array([weights.sum() for _, weights in options])
+        states, weights = options[rng.choice(len(options), p=probabilities / probabilities.sum())]
         belief = SparseBelief(states, weights / weights.sum())
         promised, action, _ = policy.best(belief)
         options = list(next_beliefs(tables, belief, action).values())

@@ -31,13 +31,13 @@ def parse_distribution(text: str, names: Names) -> Floats:
     text = text.strip()
     index = _find(text, names)
     if index is None:
-        return _parse_chances(text, names)
+        return _parse_probabilities(text, names)
     certain = np.equal(np.arange(len(names.names)), index).astype(np.float64)
     try:
-        chances = _parse_chances(text, names)
+        probabilities = _parse_probabilities(text, names)
     except ValueError:
         return certain
-    if not np.array_equal(chances, certain):
+    if not np.array_equal(probabilities, certain):
         raise ValueError(
             f"the prior {quote(text)} is both a {names.kind}'s name and a list of probabilities; "
             "add =1 to mean the name, or give each probability as NAME=PROBABILITY"
@@ -50,11 +50,11 @@ def _find(text: str, names: Names) -> int | None:
     return None if _NUMBERS.fullmatch(text) and text not in names.names else names.find(text)
 
 
-def _parse_chances(text: str, names: Names) -> Floats:
-    chances = _parse_named(text, names) if "=" in text else _parse_list(text, names)
-    if abs(chances.sum() - 1) > TOLERANCE:
-        raise ValueError(f"the prior {quote(text)} sums to {chances.sum():g}, not 1")
-    return np.asarray(chances / chances.sum(), np.float64)
+def _parse_probabilities(text: str, names: Names) -> Floats:
+    probabilities = _parse_named(text, names) if "=" in text else _parse_list(text, names)
+    if abs(probabilities.sum() - 1) > TOLERANCE:
+        raise ValueError(f"the prior {quote(text)} sums to {probabilities.sum():g}, not 1")
+    return np.asarray(probabilities / probabilities.sum(), np.float64)
 
 
 def _parse_list(text: str, names: Names) -> Floats:
@@ -62,21 +62,23 @@ def _parse_list(text: str, names: Names) -> Floats:
     words = text.replace(";" if ";" in text else ",", " ").strip("[]() ").split()
     if words and not re.match(r"[-+.0-9]", words[0]):
         raise ValueError(unknown(names.kind, text, names.names))
-    chances = np.array([_parse_probability(word) for word in words])
-    if len(chances) != len(names.names):
-        raise ValueError(f"the prior needs {len(names.names):,} probabilities, not {len(chances)}")
-    return chances
+    probabilities = np.array([_parse_probability(word) for word in words])
+    if len(probabilities) != len(names.names):
+        raise ValueError(
+            f"the prior needs {len(names.names):,} probabilities, not {len(probabilities)}"
+        )
+    return probabilities
 
 
 def _parse_named(text: str, names: Names) -> Floats:
-    chances = np.full(len(names.names), np.nan)
+    probabilities = np.full(len(names.names), np.nan)
     for index, number in _split_items(text, names):
-        if not np.isnan(chances[index]):
+        if not np.isnan(probabilities[index]):
             raise ValueError(f"the prior gives {quote(names.names[index])} twice")
-        chances[index] = _parse_probability(number)
-    unnamed = np.isnan(chances)
-    chances[unnamed] = max(1 - np.nansum(chances), 0) / max(unnamed.sum(), 1)
-    return chances
+        probabilities[index] = _parse_probability(number)
+    unnamed = np.isnan(probabilities)
+    probabilities[unnamed] = max(1 - np.nansum(probabilities), 0) / max(unnamed.sum(), 1)
+    return probabilities
 
 
 def _split_items(text: str, names: Names) -> _Items:

@@ -39,8 +39,8 @@ class Advice:
         lines = [f"After {steps}, the recommended action is {self.action}.", "", "Action values"]
         ranked = sorted(self.action_values.items(), key=lambda item: -item[1])
         lines += _aligned([(name, f"{spell_value(value):>12}") for name, value in ranked])
-        for variable, chances in self.belief.items():
-            rows = list(chances.items())
+        for variable, probabilities in self.belief.items():
+            rows = list(probabilities.items())
             if len(rows) > MAX_SHOWN_VALUES:
                 rows = sorted((row for row in rows if row[1]), key=lambda row: -row[1])
             if rest := rows[MAX_SHOWN_VALUES:]:
@@ -115,9 +115,9 @@ def parse_prior(text: str, model: Model, base: Floats) -> Floats:
         return parse_distribution(text, states)
     position = titles.index(name.strip())
     variable = variables[position]
-    chances = parse_distribution(listed, Names(f"value of {variable.name}", variable.values))
+    probabilities = parse_distribution(listed, Names(f"value of {variable.name}", variable.values))
     others = base.reshape([len(each.values) for each in variables]).sum(position, keepdims=True)
-    joint: Floats = np.moveaxis(np.moveaxis(others, position, -1) * chances, -1, position)
+    joint: Floats = np.moveaxis(np.moveaxis(others, position, -1) * probabilities, -1, position)
     return joint.ravel()
 
 
@@ -192,8 +192,8 @@ def _marginals(model: Model, belief: Floats) -> dict[str, dict[str, float]]:
     joint = belief.reshape([len(each.values) for each in variables])
     marginals = {}
     for position, (name, values, _) in enumerate(variables):
-        chances = np.moveaxis(joint, position, 0).reshape(len(values), -1).sum(axis=1)
-        marginals[name] = dict(zip(values, chances.tolist(), strict=True))
+        probabilities = np.moveaxis(joint, position, 0).reshape(len(values), -1).sum(axis=1)
+        marginals[name] = dict(zip(values, probabilities.tolist(), strict=True))
     return marginals
 
 

@@ -1,15 +1,15 @@
-"""Draw from some chances, in compiled code."""
+"""Draw from some probabilities, in compiled code."""
 
 from pomdp_gym.core.arrays import Array
 from pomdp_gym.core.jit import compiled
 
 
 @compiled
-def quantile(chances: Array, level: float) -> int:
-    """The index at which the running sum passes `level`. Rounding never gives one of chance 0."""
+def quantile(probabilities: Array, level: float) -> int:
+    """The index at which the running sum passes `level`. Its probability is never 0."""
     chosen = 0
-    for index in range(len(chances)):
-        if level >= 0 and chances[index] > 0:
+    for index in range(len(probabilities)):
+        if level >= 0 and probabilities[index] > 0:
             chosen = index
-        level -= chances[index]
+        level -= probabilities[index]
     return chosen

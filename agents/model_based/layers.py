@@ -25,9 +25,9 @@ def two_hot(values: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat([above - 1, above], -1), torch.cat([1 - share, share], -1)
 
 
-def pick(chances: Tensor, uniform: Tensor) -> Tensor:
+def pick(probabilities: Tensor, uniform: Tensor) -> Tensor:
     """The index that each uniform number draws from the last axis."""
-    return (chances.cumsum(-1)[..., :-1] <= uniform[..., None]).sum(-1)
+    return (probabilities.cumsum(-1)[..., :-1] <= uniform[..., None]).sum(-1)
 
 
 @torch.no_grad()

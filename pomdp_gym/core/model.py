@@ -41,6 +41,8 @@ class Dynamics(NamedTuple):
     likelihood: Rule | None = None
     """`(rules, action, next_state, observation) -> float`: the probability or density of the
     observation, given that the step did not terminate. None where there is no such function."""
+    log_likelihood: Rule | None = None
+    """As `likelihood`, but its logarithm, which does not underflow. Give it beside `likelihood`."""
     mask: Rule | None = None
     """`(rules, state, allowed)`: fill an int8 row with 1 for each allowed action and 0 for the
     rest. It may read only what the agent knows."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """The outcomes of a batch of steps."""
 
     states: Array
@@ -39,6 +39,7 @@ class Simulator:
             "first_observation": (state, observation, stream),
             "encode": (observation, model.observation_space.dtype),
             "likelihood": (action, state, observation),
+            "log_likelihood": (action, state, observation),
             "mask": (state, np.int8),
             "open_record": (record, state),
             "judge": (record, action, state, float, int),
@@ -61,10 +62,10 @@ class Simulator:
         _start_rows(*handles, words(states), words(observations), stream)
         return states, observations
 
-    def step_rows(self, states: Array, actions: Any, stream: Integers) -> Steps:
+    def step_rows(self, states: Array, actions: Any, stream: Integers) -> Transitions:
         """Step a copy of each state, by one action for all or one for each."""
         count = len(states)
-        steps = Steps(
+        steps = Transitions(
             np.array(states, self._model.state_format.dtype, order="C"),
             self._model.compact_format.empty(count),
             np.empty(count),
@@ -84,12 +85,22 @@ class Simulator:
 
     def likelihood_rows(self, actions: Any, states: Array, observations: Array) -> Floats:
         """The likelihood at each next state, of one observation for all or one for each."""
+        return self._weigh("likelihood", actions, states, observations)
+
+    def log_likelihood_rows(self, actions: Any, states: Array, observations: Array) -> Floats:
+        """The logarithms of `likelihood_rows`, without underflow where the model states them."""
+        if self._model.dynamics.log_likelihood is not None:
+            return self._weigh("log_likelihood", actions, states, observations)
+        with np.errstate(divide="ignore"):
+            return np.log(self.likelihood_rows(actions, states, observations))
+
+    def _weigh(self, rule: str, actions: Any, states: Array, observations: Array) -> Floats:
         model, count = self._model, len(states)
         if model.dynamics.likelihood is None:
             raise ValueError(f"{model.name} states no observation likelihood")
         likelihoods = np.empty(count)
         _likelihood_rows(
-            self.handle("likelihood"),
+            self.handle(rule),
             self._action_words(actions, count),
             model.action_format.is_real,
             _spread(states, model.state_format.dtype, count, model.state_format.width),

@@ -48,7 +48,7 @@ def uniform(stream: Integers) -> float:
 
 
 @compiled
-def chance(stream: Integers, probability: float) -> bool:
+def bernoulli(stream: Integers, probability: float) -> bool:
     """True with the given probability."""
     return uniform(stream) < probability
 

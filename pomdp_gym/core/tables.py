@@ -71,14 +71,14 @@ class Tables:
         if sensor_row is None:
             sensor_row = np.asarray(action, np.int64) * count + np.asarray(next_state)
         given = (action, state, next_state, probability, reward, terminates, sensor_row)
-        actions, states, successors, chances, rewards, ends, rows = (
+        actions, states, successors, probabilities, rewards, ends, rows = (
             column.ravel() for column in np.broadcast_arrays(*map(np.asarray, given))
         )
         _check_indices("action", actions, action_count)
         _check_indices("state", states, count)
         _check_indices("next state", successors, count)
         pairs = actions.astype(np.int64) * count + states
-        kept = np.flatnonzero(chances)
+        kept = np.flatnonzero(probabilities)
         kept = kept[np.argsort(pairs[kept], kind="stable")]
         sizes = np.bincount(pairs[kept], minlength=action_count * count)
         if sensor is not None:
@@ -93,7 +93,7 @@ class Tables:
             first_observation=None if sensor is None else np.array(first_observation, np.int64),
             first_outcome=np.concatenate([[0], np.cumsum(sizes)]),
             next_state=successors[kept].astype(np.int32),
-            probability=chances[kept].astype(np.float64),
+            probability=probabilities[kept].astype(np.float64),
             reward=rewards[kept].astype(np.float64),
             terminates=ends[kept].astype(np.bool_),
             sensor_row=rows[kept].astype(np.int32),
@@ -149,13 +149,13 @@ class Tables:
         return np.asarray(totals, np.float64).reshape(self.action_count, self.state_count)
 
     def _check_numbers(self) -> None:
-        chances = {"start": self.start, "transition": self.probability}
+        probabilities = {"start": self.start, "transition": self.probability}
         rewards = [self.reward]
         if self.sensor is not None:
-            chances["observation"] = self.sensor.data
+            probabilities["observation"] = self.sensor.data
         if self.observation_reward is not None:
             rewards.append(self.observation_reward.data)
-        for name, values in chances.items():
+        for name, values in probabilities.items():
             if not (values >= 0).all():
                 raise ValueError(f"{name} probability {values[~(values >= 0)][0]} is not allowed")
         for values in rewards:

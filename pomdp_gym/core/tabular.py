@@ -160,7 +160,7 @@ def sparse_entry(rows: SparseRows, row: int, column: int) -> float:
 def add_posterior(
     rules: TableRules, probability: Floats, belief: Array, action: int, symbol: int, after: Array
 ) -> float:
-    """Add the chance of going on to each state and observing `symbol`, and return their sum."""
+    """Add the probability of going on to each state and observing `symbol`; return their sum."""
     total = 0.0
     for state in range(rules.state_count):
         if belief[state] == 0.0:

@@ -146,16 +146,16 @@ class _Function:
 
 
 def _matrix(distributions: Iterable[Answer], labels: Labels) -> Sparse:
-    first, columns, chances = [0], [], []
+    first, columns, probabilities = [0], [], []
     for distribution, asked in distributions:
         items = distribution.items() if isinstance(distribution, Mapping) else [(distribution, 1)]
-        for value, chance in items:
+        for value, probability in items:
             # A value of probability 0, such as a cell beyond the edge, need not exist.
-            if _number("probability", chance, asked):
+            if _number("probability", probability, asked):
                 columns.append(labels.index(value, asked))
-                chances.append(float(chance))
+                probabilities.append(float(probability))
         first.append(len(columns))
-    parts = np.array(chances), np.array(columns, np.int64), np.array(first)
+    parts = np.array(probabilities), np.array(columns, np.int64), np.array(first)
     return sparse.csr_array(parts, (len(first) - 1, len(labels)))
 
 

@@ -74,10 +74,10 @@ class ClassicModel:
         if discount == 0:
             raise ValueError("its first observation needs a step of its own, and the discount is 0")
         firsts = np.flatnonzero(self.start)
-        chances, before = self.start[firsts], self._add_state("before-start")
+        probabilities, before = self.start[firsts], self._add_state("before-start")
         self.reward, self.paid = self.reward / discount, canonical(self.paid / discount)
         self._add_outcomes(
-            before, firsts, chances, self._first_sure_row + first_observation[firsts]
+            before, firsts, probabilities, self._first_sure_row + first_observation[firsts]
         )
         self.start = (np.arange(self.state_count) == before).astype(np.float64)
 
@@ -119,13 +119,15 @@ class ClassicModel:
         self.start = np.append(self.start, 0.0)
         return self.state_count - 1
 
-    def _add_outcomes(self, state: int, next_states: Array, chances: Floats, rows: Array) -> None:
+    def _add_outcomes(
+        self, state: int, next_states: Array, probabilities: Floats, rows: Array
+    ) -> None:
         """Give a state the same unpaid outcomes for every action."""
         actions = np.arange(self.action_count).repeat(len(rows))
         self.action = np.append(self.action, actions)
         self.state = np.append(self.state, np.full(len(actions), state))
         self.next_state = np.append(self.next_state, np.tile(next_states, self.action_count))
-        self.probability = np.append(self.probability, np.tile(chances, self.action_count))
+        self.probability = np.append(self.probability, np.tile(probabilities, self.action_count))
         self.sensor_row = np.append(self.sensor_row, np.tile(rows, self.action_count))
         self.reward = np.append(self.reward, np.zeros(len(actions)))
         self.paid = enlarged(self.paid, rows=len(actions))

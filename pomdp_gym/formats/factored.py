@@ -142,7 +142,7 @@ class FactoredModel:
         return 0.0 - total if self.is_cost else total
 
     def _draw(self, factors: Sequence[Factor], known: Known, count: int) -> Draws:
-        cases, values, chances = np.arange(count), np.zeros(count, np.int64), np.ones(count)
+        cases, values, probabilities = np.arange(count), np.zeros(count, np.int64), np.ones(count)
         for factor in factors:
             table = factor.table
             rows = self._rows(factor, known, count)[cases]
@@ -150,10 +150,10 @@ class FactoredModel:
             matrix, rows = self._distributions(factor, rows)
             ways, entries = self._entries(matrix, rows, table.line, table.name)
             if len(ways) > len(cases):
-                cases, values, chances = cases[ways], values[ways], chances[ways]
+                cases, values, probabilities = cases[ways], values[ways], probabilities[ways]
             values += _joint_values(factor.children)[matrix.indices[entries]]
-            chances *= matrix.data[entries]
-        return Draws(cases, values, chances)
+            probabilities *= matrix.data[entries]
+        return Draws(cases, values, probabilities)
 
     def _rows(self, factor: Factor, known: Known, count: int) -> Integers:
         """The known roles' share of the index of each case's row in a factor's table."""

@@ -157,8 +157,8 @@ class LearnedPSR(PredictiveState):
         if (action, observation) not in self._operators:
             return None
         after = state @ self._operators[action, observation]
-        chance = after @ self._parameters.normaliser
-        return self._guarded(after / chance) if chance > TOO_UNLIKELY else None
+        probability = after @ self._parameters.normaliser
+        return self._guarded(after / probability) if probability > TOO_UNLIKELY else None
 
     def _guarded(self, state: Floats) -> Floats:
         centre = self._parameters.centre

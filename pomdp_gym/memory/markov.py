@@ -51,7 +51,7 @@ SMOOTHING = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e9)
 MAX_DEPTH = 32
 WELL_SEEN = 500
 """A context seen this often has its own frequencies trusted for the upper limit."""
-LEAST_CHANCE = 1e-6
+LEAST_PROBABILITY = 1e-6
 
 _ALTERNATIVE = "the Markov check predicts symbols, so round them first, or use belief_probe"
 
@@ -176,16 +176,18 @@ def _true_predictions(model: Model, episodes: Sequence[Trajectory]) -> Floats:
         bounds = np.cumsum([0, *(len(belief.indices) for _, belief in block)])
         mixer = sparse.csr_array((weights, pairs, bounds), (len(block), sensed.shape[0]))
         blocks.append((mixer @ sensed).toarray())
-    chances = np.concatenate(blocks)
-    return np.column_stack([chances, np.maximum(1 - chances.sum(axis=1), 0)])
+    probabilities = np.concatenate(blocks)
+    return np.column_stack([probabilities, np.maximum(1 - probabilities.sum(axis=1), 0)])
 
 
 def _against_truth(sample: Sample, actions: Integers, truth: Floats) -> _Losses:
     """The divergence of predictions from the state. Any such predictor bounds the gap above."""
 
     def divergence(predictions: Floats) -> Floats:
-        chances = np.maximum(predictions, LEAST_CHANCE / truth.shape[1])
-        terms: Floats = rel_entr(truth, chances / chances.sum(axis=1, keepdims=True)).sum(axis=1)
+        probabilities = np.maximum(predictions, LEAST_PROBABILITY / truth.shape[1])
+        terms: Floats = rel_entr(
+            truth, probabilities / probabilities.sum(axis=1, keepdims=True)
+        ).sum(axis=1)
         return np.maximum(terms, 0)
 
     states, folds = refine(number_rows(sample.features), actions), sample.folds
@@ -224,7 +226,7 @@ def _from_data(
         matches = held_out_totals(refine(contexts, outcomes), ones, folds)
         counts = held_out_totals(contexts, ones, folds)
         smoothed = ((matches + weight * coarser) / (counts + weight) for weight in SMOOTHING)
-        return max(smoothed, key=lambda chances: float(np.log(chances).sum()))
+        return max(smoothed, key=lambda probabilities: float(np.log(probabilities).sum()))
 
     contexts = trusted = refine(number_rows(sample.features), actions)
     near = refine(number_rows(coarsened(sample.features)), actions)

@@ -288,10 +288,12 @@ class ParticleFilter(RandomFilter):
         self, origin: WeightedStates | None, recent: Sequence[Event]
     ) -> WeightedStates:
         exact, count = ExactFilter(self.model, self._prior), self.model.tables.state_count
-        chances = np.full(count, 1 / count)
+        probabilities = np.full(count, 1 / count)
         if origin is not None:
-            chances[:] = np.bincount(self.model.index_states(origin.states), origin.weights, count)
-        state = SparseBelief(np.flatnonzero(chances), chances[chances > 0])
+            probabilities[:] = np.bincount(
+                self.model.index_states(origin.states), origin.weights, count
+            )
+        state = SparseBelief(np.flatnonzero(probabilities), probabilities[probabilities > 0])
         for action, observation in recent:
             shown = self.model.encode(observation[None])[0]
             state = exact.initial(shown) if action is None else exact.update(state, action, shown)

@@ -81,13 +81,13 @@ class PredictiveState(ABC):
 
     def probability(self, state: Floats, test: str | Sequence[Sequence[int | str]]) -> float:
         """The probability of any test: pairs of indices or names, or words as the core tests'."""
-        chance = 1.0
+        probability = 1.0
         for action, observation in self._read_test(test):
-            if chance > 0:
-                chance *= self.predict(state, action)[observation]
+            if probability > 0:
+                probability *= self.predict(state, action)[observation]
                 after = self._next(state, action, observation)
-                state, chance = (state, 0.0) if after is None else (after, chance)
-        return float(chance)
+                state, probability = (state, 0.0) if after is None else (after, probability)
+        return float(probability)
 
     @abstractmethod
     def initial(self, observation: Any) -> Floats: ...
@@ -198,10 +198,10 @@ class ExactPSR(PredictiveState):
 
     def _next(self, state: Floats, action: int, observation: int) -> Floats | None:
         terms = self._one_step[action, observation] * state
-        chance = terms.sum()
-        if chance <= ROUNDING * np.abs(terms).sum():
+        probability = terms.sum()
+        if probability <= ROUNDING * np.abs(terms).sum():
             return None
-        after: Floats = self._operators[action, observation] @ state / chance
+        after: Floats = self._operators[action, observation] @ state / probability
         after[(after > 0) & (after < FLOOR)] = FLOOR
         return after
 

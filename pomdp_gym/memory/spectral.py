@@ -126,13 +126,13 @@ class _Counts:
 
     def _walk(self, starts: Integers, tests: Sequence[tuple[int, ...]]) -> tuple[Integers, Floats]:
         nodes = np.repeat(starts[:, None], len(tests), axis=1)
-        chances = np.ones(nodes.shape)
+        probabilities = np.ones(nodes.shape)
         for step in range(max(map(len, tests))):
             going = [index for index, test in enumerate(tests) if len(test) > step]
             tokens = np.array([tests[index][step] for index in going])
             nodes[:, going], shares = self.follow(nodes[:, going], tokens)
-            chances[:, going] *= shares
-        return nodes, chances
+            probabilities[:, going] *= shares
+        return nodes, probabilities
 
 
 def learn(

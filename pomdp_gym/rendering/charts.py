@@ -59,14 +59,14 @@ class Charts:
         values = np.unravel_index(int(snapshot.state[0]), self._shape)
         rest = _marginal(snapshot.belief, 0, math.prod(self._shape))
         for variable, value in zip(self._named, values, strict=True):
-            chances = None
+            probabilities = None
             if rest is not None:
                 # Summing each variable out in turn reads the long vector only twice.
                 table = rest.reshape(len(variable.values), -1)
-                chances, rest = table.sum(axis=1), table.sum(axis=0)
+                probabilities, rest = table.sum(axis=1), table.sum(axis=0)
             truth = int(value) if snapshot.reveal or variable.observed else None
             label = variable.values.__getitem__
-            yield _listed(variable.name, len(variable.values), label, chances, truth, rows)
+            yield _listed(variable.name, len(variable.values), label, probabilities, truth, rows)
 
     def _entries(self, snapshot: Snapshot, rows: int) -> Iterator[Chart]:
         belief = snapshot.belief
@@ -99,26 +99,30 @@ def _listed(
     title: str,
     size: int,
     label: Callable[[int], str],
-    chances: Floats | None,
+    probabilities: Floats | None,
     truth: int | None,
     rows: int,
 ) -> Chart:
     """Every value in order if they fit; otherwise the likeliest, and the true one."""
     values = list(range(size) if size <= rows else ())
-    if size > rows and chances is not None:
-        values = _likeliest(chances, rows)
+    if size > rows and probabilities is not None:
+        values = _likeliest(probabilities, rows)
     if truth is not None and truth not in values:
         values = [*values[: rows - 1], truth]
     bars = [
-        Bar(label(value), None if chances is None else float(chances[value]), value == truth)
+        Bar(
+            label(value),
+            None if probabilities is None else float(probabilities[value]),
+            value == truth,
+        )
         for value in values
     ]
     return Chart(title, bars, size - len(bars))
 
 
-def _likeliest(chances: Floats, count: int) -> list[int]:
+def _likeliest(probabilities: Floats, count: int) -> list[int]:
     """The possible values with most probability, ties going to the first."""
-    left, values = chances.copy(), list[int]()
+    left, values = probabilities.copy(), list[int]()
     while len(values) < count and left[best := int(left.argmax())] > 0:
         values.append(best)
         left[best] = 0
@@ -141,13 +145,13 @@ def _binned(title: str, belief: Belief | None, entry: int, truth: float | None, 
         is_whole = np.issubdtype(values.dtype, np.integer)
         step = max(step, 1) if is_whole else step
         first = math.floor(low / step)
-        chances = np.bincount((np.floor(values / step) - first).astype(np.int64), weights)
+        probabilities = np.bincount((np.floor(values / step) - first).astype(np.int64), weights)
         holder = None if truth is None else math.floor(truth / step)
         bars = []
-        for index, chance in enumerate(chances.tolist(), first):
+        for index, probability in enumerate(probabilities.tolist(), first):
             start, end = number(index * step), number((index + 1) * step - is_whole)
             bars.append(
-                Bar(start if start == end else f"{start} to {end}", chance, index == holder)
+                Bar(start if start == end else f"{start} to {end}", probability, index == holder)
             )
     if truth is None:
         return Chart(title, bars)

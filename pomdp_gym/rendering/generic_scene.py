@@ -78,8 +78,8 @@ class GenericScene(Scene[Model]):
             lines.append(f"{title}{f' ({chart.left_out:,} more)' if chart.left_out else ''}:")
             labels = [printable(bar.label, 32) for bar in chart.bars]
             columns = max(map(len, labels), default=0) + 1
-            for label, (_, chance, is_true) in zip(labels, chart.bars, strict=True):
-                figure = f"{text_bar(chance or 0)} {percent(chance or 0)}"
+            for label, (_, probability, is_true) in zip(labels, chart.bars, strict=True):
+                figure = f"{text_bar(probability or 0)} {percent(probability or 0)}"
                 lines.append(f" {'>' if is_true else ' '} {padded(label, columns)} {figure}")
         if self._charts.count > _MOST_CHARTS:
             lines.append(f"and {self._charts.count - _MOST_CHARTS:,} more variables")

@@ -47,26 +47,28 @@ class Grid:
         self,
         canvas: Canvas,
         cells: Array,
-        chances: Array,
+        probabilities: Array,
         ground: str = FLOOR,
         covered: Container[tuple[int, int]] = (),
     ) -> None:
         """Shade cells by probability, with figures where there is room and nothing will stand."""
-        highest = float(chances.max())
+        highest = float(probabilities.max())
         # A flat belief stays pale, so that it does not look like knowledge.
         scale = min(1.0, 0.3 + 2 * highest) / max(highest, 1e-12)
-        shown = chances * scale > 1e-3
+        shown = probabilities * scale > 1e-3
         if self.cell < 12:
-            self._wash(canvas, cells[shown], chances[shown] * scale)
+            self._wash(canvas, cells[shown], probabilities[shown] * scale)
             return
-        for (x, y), chance in zip(cells[shown].tolist(), chances[shown].tolist(), strict=True):
-            share = chance * scale
+        for (x, y), probability in zip(
+            cells[shown].tolist(), probabilities[shown].tolist(), strict=True
+        ):
+            share = probability * scale
             self.tile(canvas, x, y, shade(share, ground))
-            if self.cell >= 40 and chance >= 0.005 and (x, y) not in covered:
+            if self.cell >= 40 and probability >= 0.005 and (x, y) not in covered:
                 place, size = self.rect(x, y), 11 if self.cell < 56 else 13
                 corner = (place.right - 5, place.bottom - size + 1)
                 colour = WHITE if share > 0.75 else INK
-                canvas.text(rough_percent(chance), corner, size, colour, anchor="midright")
+                canvas.text(rough_percent(probability), corner, size, colour, anchor="midright")
 
     def _wash(self, canvas: Canvas, cells: Array, shares: Array) -> None:
         """Shade cells that are too many to fill one by one."""

@@ -124,7 +124,7 @@ class FlickerObservation(_HidingWrapper):
     MultiDiscrete. The parts of a Dict or Tuple go blank together.
 
     Args:
-        probability: the chance that each observation is dropped, the first included.
+        probability: the probability that each observation is dropped, the first included.
     """
 
     def __init__(self, env: Any, probability: float = 0.5) -> None:

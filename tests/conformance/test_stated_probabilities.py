@@ -56,9 +56,9 @@ def test_steps_follow_the_tables(env_id):
         going_on = tables.continuing(action)[[index]]
         assert_frequencies(steps.terminated.sum(), 1 - going_on.sum())
         assert set(arrived[~steps.terminated]) <= set(going_on.indices)
-        for successor, chance in zip(going_on.indices, going_on.data, strict=True):
+        for successor, probability in zip(going_on.indices, going_on.data, strict=True):
             there = (arrived == successor) & ~steps.terminated
-            assert_frequencies(there.sum(), chance)
+            assert_frequencies(there.sum(), probability)
             for seen in (
                 np.unique(steps.observations[there, 0]) if tables.sensor is not None else ()
             ):

@@ -15,7 +15,7 @@ TARGETS = [0, 1, 2, 3, 4, 29, 39, 49, 59, 93, 94, 95, 50, 60]
 
 
 def exact_layouts(size, lengths, taken=frozenset()):
-    """The chance of each set of occupied cells, by trying every end cell and direction."""
+    """The probability of each set of occupied cells, by trying every end cell and direction."""
     if not lengths:
         return Counter({taken: 1.0})
     halo = {(x + dx, y + dy) for x, y in taken for dx in (-1, 0, 1) for dy in (-1, 0, 1)}
@@ -26,11 +26,11 @@ def exact_layouts(size, lengths, taken=frozenset()):
         for dx, dy in [(0, 1), (1, 0), (0, -1), (-1, 0)]
     )
     fitting = [ship for ship in ships if ship <= open_water]
-    chances = Counter()
+    probabilities = Counter()
     for ship in fitting:
-        for layout, chance in exact_layouts(size, lengths[1:], taken | ship).items():
-            chances[layout] += chance / len(fitting)
-    return chances
+        for layout, probability in exact_layouts(size, lengths[1:], taken | ship).items():
+            probabilities[layout] += probability / len(fitting)
+    return probabilities
 
 
 # In the second, a first ship across the middle leaves no room, and the layout starts again.
@@ -42,8 +42,8 @@ def test_ships_are_placed_longest_first_and_never_touch(size, ships):
     layouts = [frozenset(map(tuple, np.argwhere(each.reshape(size, size).T))) for each in boards]
     exact = exact_layouts(size, sorted(ships, reverse=True))
     assert set(layouts) == set(exact)
-    chances = np.array([exact[layout] for layout in layouts])
-    assert stats.chisquare(counts, counts.sum() * chances / chances.sum()).pvalue > 1e-3
+    probabilities = np.array([exact[layout] for layout in layouts])
+    assert stats.chisquare(counts, counts.sum() * probabilities / probabilities.sum()).pvalue > 1e-3
 
 
 def test_random_play_without_repeats_needs_94_27_shots():

@@ -100,10 +100,10 @@ def test_agent_and_goal_are_uniform_over_the_260_free_cells(x, y):
     states, _ = model.simulator.start_rows(100_000, new_stream(1, "test"))
     counts = np.bincount(19 * states[:, x] + states[:, y], minlength=19 * 19).reshape(19, 19)
     in_a_line = np.where(np.arange(1, 18) == 9, 1 / 8, 1)
-    chance = np.outer(in_a_line, in_a_line) / 260
-    is_free = chance > chance[8, 8]
+    probability = np.outer(in_a_line, in_a_line) / 260
+    is_free = probability > probability[8, 8]
     observed = counts[1:-1, 1:-1][is_free]
-    assert stats.chisquare(observed, len(states) * chance[is_free]).pvalue > 1e-3
+    assert stats.chisquare(observed, len(states) * probability[is_free]).pvalue > 1e-3
     assert not any(map(model.state_fault, states[:1000]))
 
 

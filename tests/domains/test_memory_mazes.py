@@ -30,13 +30,13 @@ def optimum(model):
         for (action, _), move in zip(pairs, moves, strict=True):
             if (weights := belief @ move).any():
                 edges.append((action, source, *find(weights)))
-    chances = np.zeros((tables.action_count, len(beliefs), len(beliefs)))
-    for action, source, target, chance in edges:
-        chances[action, source, target] += chance
+    probabilities = np.zeros((tables.action_count, len(beliefs), len(beliefs)))
+    for action, source, target, probability in edges:
+        probabilities[action, source, target] += probability
     rewards, values = tables.expected_reward @ np.transpose(beliefs), np.zeros(len(beliefs))
     for _ in range(2000):
-        values = (rewards + model.discount * chances @ values).max(axis=0)
-    return sum(chance * values[start] for start, chance in starts)
+        values = (rewards + model.discount * probabilities @ values).max(axis=0)
+    return sum(probability * values[start] for start, probability in starts)
 
 
 @pytest.mark.parametrize(

@@ -58,19 +58,21 @@ class PlainRules:
         ways = [way for way in range(4) if self.move(ghost, way) and (way + 2) % 4 != heading]
         score = {way: np.dot(STEPS[way], np.subtract(ghost, agent)) for way in ways}
         near = np.abs(np.subtract(ghost, agent)).sum() < self.plan.ghost_range
-        chances = Counter()
+        probabilities = Counter()
         if near and powered:
             slip = 0.25 * (heading != NO_HEADING)
             away = max(ways, key=lambda way: (score[way], way))
-            chances[ghost, NO_HEADING] += slip
-            chances[self.move(ghost, away) if score[away] >= 0 else ghost, NO_HEADING] += 1 - slip
-            return +chances
+            probabilities[ghost, NO_HEADING] += slip
+            probabilities[self.move(ghost, away) if score[away] >= 0 else ghost, NO_HEADING] += (
+                1 - slip
+            )
+            return +probabilities
         toward = min(ways, key=lambda way: (score[way], -way))
-        chances[self.move(ghost, toward), NO_HEADING] += 0.75 * near
-        chances.update(
+        probabilities[self.move(ghost, toward), NO_HEADING] += 0.75 * near
+        probabilities.update(
             {(self.move(ghost, way), way): (1 - 0.75 * near) / len(ways) for way in ways}
         )
-        return +chances
+        return +probabilities
 
     def senses(self, agent, ghosts, food):
         def sees(dx, dy):
@@ -122,8 +124,8 @@ def test_ghosts_move_by_the_plain_rules(kind):
         before, ghost = (plain.free[i] for i in rng.integers(len(plain.free), size=2))
         action, heading, power = rng.integers([4, 5, 4]).tolist()
         agent = plain.move(before, action) or before
-        chances = plain.ghost_moves(agent, ghost, heading, powered=power > 1)
-        collides = agent in (ghost, *(cell for cell, _ in chances))
+        probabilities = plain.ghost_moves(agent, ghost, heading, powered=power > 1)
+        collides = agent in (ghost, *(cell for cell, _ in probabilities))
         if collides or np.abs(np.subtract(agent, ghost)).sum() > kind.plan.ghost_range + 1:
             continue
         state = make_state(model, before, [ghost], [], power, [heading])
@@ -131,7 +133,7 @@ def test_ghosts_move_by_the_plain_rules(kind):
         assert place(model, moved[0, AGENT]) == agent
         counts = Counter(map(tuple, moved[:, FIRST_GHOST : FIRST_GHOST + 2].tolist()))
         found = {(place(model, cell), way): count / 1000 for (cell, way), count in counts.items()}
-        assert found == pytest.approx(dict(chances), abs=0.07)
+        assert found == pytest.approx(dict(probabilities), abs=0.07)
         checked += 1
 
 

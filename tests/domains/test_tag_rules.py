@@ -32,7 +32,7 @@ def tables():
 )
 def test_moves_by_hand(tables, robot, opponent, action, arrives, flees):
     row = tables.continuing(action)[[state(robot, opponent)]]
-    expected = {state(arrives, there): chance for there, chance in flees.items()}
+    expected = {state(arrives, there): probability for there, probability in flees.items()}
     assert dict(zip(row.indices, row.data, strict=True)) == pytest.approx(expected)
 
 

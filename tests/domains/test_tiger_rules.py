@@ -78,14 +78,14 @@ def test_simulation_agrees_with_the_known_values(env_id, lead, episodes, value, 
 
 def test_beliefs_and_predictions_from_the_tables():
     tables = gym.make("pomdp/Tiger-v0").unwrapped.model.tables
-    belief, beliefs, chances = tables.start, [], []
+    belief, beliefs, probabilities = tables.start, [], []
     for _ in range(3):
         joint = belief @ tables.continuing(LISTEN, 0)
         belief = joint / joint.sum()
         beliefs.append(belief[0])
-        chances.append(joint.sum())
+        probabilities.append(joint.sum())
     assert beliefs == pytest.approx([0.85, 0.9698, 0.9945], abs=5e-5)
-    assert chances[:2] == pytest.approx([0.5, 0.745])
+    assert probabilities[:2] == pytest.approx([0.5, 0.745])
 
 
 @pytest.mark.parametrize(("action", "reward"), [(OPEN_LEFT, -100), (OPEN_RIGHT, 10)])

@@ -19,8 +19,11 @@ def test_a_random_file_means_its_dense_arrays(read, write, count):
         expected = np.zeros((2, *joint.shape))
         for state, visible in enumerate(meaning.visible):
             columns = slice(visible * readings, visible * readings + meaning.reward.shape[3])
-            chances = meaning.probability[:, :, state]
-            expected[:, :, :, state, columns] = chances, chances * meaning.reward[:, :, state]
+            probabilities = meaning.probability[:, :, state]
+            expected[:, :, :, state, columns] = (
+                probabilities,
+                probabilities * meaning.reward[:, :, state],
+            )
         np.testing.assert_allclose(model.tables.start, meaning.start, err_msg=meaning.text)
         np.testing.assert_allclose([joint, paid], expected, atol=1e-12, err_msg=meaning.text)
         assert np.array_equal(joint, going_on)

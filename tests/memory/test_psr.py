@@ -29,7 +29,7 @@ def learned(tiger):
     return LearnedPSR.fit(sample_episodes(tiger, steps=20_000, policy=MOSTLY_LISTEN), tiger)
 
 
-def chance_of(tables, belief, test):
+def probability_of(tables, belief, test):
     for action, observation in test:
         belief = belief @ tables.continuing(action, observation)
     return belief.sum()
@@ -66,8 +66,8 @@ def test_exact_predictions_equal_the_beliefs(seed):
     state, belief = run(psr, *history), exact.probabilities(run(exact, *history))
     sizes = tables.action_count, tables.observation_count
     for test in [*psr.core_tests, *np.random.default_rng(seed).integers(sizes, size=(4, 3, 2))]:
-        assert abs(psr.probability(state, test) - chance_of(tables, belief, test)) < 1e-9
-    core = [chance_of(tables, belief, test) for test in psr.core_tests]
+        assert abs(psr.probability(state, test) - probability_of(tables, belief, test)) < 1e-9
+    core = [probability_of(tables, belief, test) for test in psr.core_tests]
     assert psr.features(state) == pytest.approx(core, abs=1e-6)
 
 
@@ -82,7 +82,7 @@ def test_states_that_mix_others_add_no_dimension(seed):
     psr, exact = ExactPSR(env), ExactFilter(env)
     assert len(psr.core_tests) == 3
     history = survived(sample_episodes(env, 1)[0])
-    expected = chance_of(env.model.tables, exact.probabilities(run(exact, *history)), [(1, 0)])
+    expected = probability_of(env.model.tables, exact.probabilities(run(exact, *history)), [(1, 0)])
     assert abs(psr.predict(run(psr, *history), 1)[0] - expected) < 1e-9
 
 
@@ -113,7 +113,7 @@ def test_built_in_models_have_exact_psrs(name):
     for history in map(survived, sample_episodes(env, 2)):
         state, belief = run(psr, *history), exact.probabilities(run(exact, *history))
         for test in psr.core_tests[:: 1 + len(psr.core_tests) // 10]:
-            assert abs(psr.probability(state, test) - chance_of(tables, belief, test)) < 1e-9
+            assert abs(psr.probability(state, test) - probability_of(tables, belief, test)) < 1e-9
 
 
 @pytest.mark.parametrize(

@@ -65,13 +65,15 @@ def test_the_gru():
 
 def test_the_bit_filter_matches_a_sum_over_all_bits():
     inputs = [torch.rand(shape, requires_grad=True) for shape in [(2, 3), (4, 2)] + [(4, 2, 3)] * 3]
-    chances, steps = [inputs[0]], Steps(*inputs[1:])
+    probabilities, steps = [inputs[0]], Steps(*inputs[1:])
     every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 3)
     for base, slope, rises, stays in zip(*steps, strict=True):
-        prior = torch.where(every > 0, chances[-1][:, None], 1 - chances[-1][:, None]).prod(-1)
+        prior = torch.where(
+            every > 0, probabilities[-1][:, None], 1 - probabilities[-1][:, None]
+        ).prod(-1)
         joint = prior * (base[:, None] + slope @ every.T)
-        chances.append(torch.lerp(rises, stays, joint @ every / joint.sum(-1, keepdim=True)))
-    assert_same_function(filter_bits(inputs[0], steps), torch.stack(chances), inputs)
+        probabilities.append(torch.lerp(rises, stays, joint @ every / joint.sum(-1, keepdim=True)))
+    assert_same_function(filter_bits(inputs[0], steps), torch.stack(probabilities), inputs)
 
 
 def small_dreamer(env_id):
@@ -86,9 +88,9 @@ def plain_memory(world, state, taken):
 
 
 def plain_latents(logits, uniform):
-    chances = 0.99 * logits.view(-1, 3, 4).softmax(-1) + 0.0025
-    drawn = torch.eye(4)[(chances.cumsum(-1) < uniform[..., None]).sum(-1)]
-    return (drawn + chances - chances.detach()).flatten(1), chances.flatten(1)
+    probabilities = 0.99 * logits.view(-1, 3, 4).softmax(-1) + 0.0025
+    drawn = torch.eye(4)[(probabilities.cumsum(-1) < uniform[..., None]).sum(-1)]
+    return (drawn + probabilities - probabilities.detach()).flatten(1), probabilities.flatten(1)
 
 
 def test_dreamers_inference():
@@ -101,8 +103,8 @@ def test_dreamers_inference():
     for taken, seen, kept, uniform in zip(*evidence, strict=True):
         memory = plain_memory(world, state * kept[:, None], taken * kept[:, None])
         logits = plain(world.posterior, torch.cat([memory, seen], -1))
-        latents, chances = plain_latents(logits, uniform)
-        wanted.append(torch.cat([state := torch.cat([memory, latents], -1), chances], -1))
+        latents, probabilities = plain_latents(logits, uniform)
+        wanted.append(torch.cat([state := torch.cat([memory, latents], -1), probabilities], -1))
     inputs = [encoded, world.core.weights, world.posterior.weights]
     assert_same_function(found, torch.stack(wanted), inputs)
 

@@ -15,11 +15,13 @@ from pomdp_gym.memory import ExactFilter, sample_episodes
 
 
 def random_model(rng, contexts, states=2, observations=2, actions=2, outcomes=4):
-    def chances(*shape):
+    def probabilities(*shape):
         return rng.dirichlet(np.ones(shape[-1]), shape[:-1])
 
-    tables = (chances(contexts, actions, states, size) for size in (outcomes, states, observations))
-    return em.Parameters(chances(observations, states), *tables)
+    tables = (
+        probabilities(contexts, actions, states, size) for size in (outcomes, states, observations)
+    )
+    return em.Parameters(probabilities(observations, states), *tables)
 
 
 STEPS = em.Steps(
@@ -32,7 +34,7 @@ STEPS = em.Steps(
 
 
 def factors(model, path):
-    """The table entries whose product is the chance of STEPS with one path of hidden states."""
+    """The entries whose product is the probability of STEPS with one path of hidden states."""
     for time, (first, action, outcome, terminated, seen) in enumerate(zip(*STEPS, strict=True)):
         given = STEPS.observation[time - 1] if len(model.sensor) > 1 else 0, action
         if first:
@@ -51,10 +53,10 @@ def test_forward_backward_matches_a_sum_over_all_paths(contexts):
     for path in itertools.product(range(2), repeat=7):
         if path[3] == 0:  # No state follows a termination.
             entries = list(factors(model, path))
-            chance = np.prod([getattr(model, name)[index] for name, index in entries])
-            total += chance
+            probability = np.prod([getattr(model, name)[index] for name, index in entries])
+            total += probability
             for name, index in entries:
-                getattr(expected, name)[index] += chance
+                getattr(expected, name)[index] += probability
     counts, likelihood = em.expected_counts(STEPS, model)
     assert likelihood == pytest.approx(np.log(total))
     for found, wanted in zip(counts, expected, strict=True):
@@ -115,7 +117,7 @@ def test_true_beliefs_match_the_exact_filter():
 def test_an_imagined_step_in_tiger_matches_a_hand_calculation():
     model = TrueModel(gym.make("pomdp/Tiger-v0").unwrapped.model)
     beliefs = torch.tensor([[0.85, 0.15]] * 3)
-    # The tiger is heard on the left with chance 0.745.
+    # The tiger is heard on the left with probability 0.745.
     step = model.imagine(beliefs, torch.tensor([0, 0, 2]), torch.tensor([[0.74], [0.75], [0.5]]))
     assert step.reward.tolist() == pytest.approx([-1, -1, -6.5])
     assert step.continuing.tolist() == pytest.approx([1, 1, 0])
@@ -128,8 +130,8 @@ def test_bits_that_exclude_each_other_are_drawn_as_one_choice():
     assert groups.leader.tolist() == [0, 0, 0, 3]
     # With 1 for no bit at all, the weights are of 10 and of 4.
     logits = torch.tensor([2.0, 3, 4, 3]).log()
-    chance = groups.log_likelihood(logits, torch.tensor([0, 1, 0, 0])).exp()
-    assert chance.item() == pytest.approx(0.3 * 0.25)
+    probability = groups.log_likelihood(logits, torch.tensor([0, 1, 0, 0])).exp()
+    assert probability.item() == pytest.approx(0.3 * 0.25)
     drawn = groups.draw(
         logits.expand(100, 4), (torch.arange(100)[:, None].expand(100, 4) + 0.5) / 100
     )

@@ -30,10 +30,10 @@ def test_bits_are_drawn_as_often_as_their_likelihood_says():
     emission.notice(torch.ones(1, 6))
     parameters = 2 * torch.randn(1, emission.outputs)
     every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 6)
-    chances = emission.log_likelihood(parameters, every).exp()
+    probabilities = emission.log_likelihood(parameters, every).exp()
     drawn = emission.draw(parameters.expand(20_000, -1), torch.rand(20_000, 7))
-    assert chances.sum().item() == pytest.approx(1, abs=1e-4)
-    moments = every.T @ (chances[:, None] * every)
+    assert probabilities.sum().item() == pytest.approx(1, abs=1e-4)
+    moments = every.T @ (probabilities[:, None] * every)
     np.testing.assert_allclose(drawn.T @ drawn / len(drawn), moments, atol=0.015)
 
 
@@ -49,18 +49,18 @@ def test_a_real_value_that_recurs_is_drawn_exactly():
     assert torch.isclose(drawn, features[0]).all(1).float().mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_the_likeliest_outcomes_keep_the_mean_reward_and_the_chance_of_going_on():
+def test_the_likeliest_outcomes_keep_the_mean_reward_and_the_probability_of_going_on():
     reward, ended = torch.tensor([[0, -100, 10, 10, -1.0]]).T, torch.tensor([[0, 1, 1, 0, 0]]).T > 0
     outcomes, rows = Outcomes(1), Rows(None, None, reward, ended, None)
     outcomes.notice(rows)
     optimizer = torch.optim.Adam(outcomes.parameters(), 0.1)
     for _ in range(200):
         optimizer.zero_grad()
-        chances = outcomes.chances(torch.zeros(4, 1), None)
-        (-outcomes.log_likelihood(chances, rows).mean()).backward()
+        probabilities = outcomes.probabilities(torch.zeros(4, 1), None)
+        (-outcomes.log_likelihood(probabilities, rows).mean()).backward()
         optimizer.step()
     for weight, mean in ((1, -81 / 4), (0.1, 9.9 / 4)):
-        found = [each[0].item() for each in outcomes.expect(chances, weight)]
+        found = [each[0].item() for each in outcomes.expect(probabilities, weight)]
         assert found == pytest.approx([mean, 0.5], rel=0.02)
 
 

@@ -58,7 +58,7 @@ def test_pursuit_carries_the_exact_belief_but_for_unlikely_cells(env_id):
     for knowledge, belief in carried_and_exact(env, range(5), seed=1):
         joint = np.zeros((cells, cells + 1))
         for row in knowledge.reshape(-1, pursuit.FIRST_CELL + cells):
-            if row[pursuit.CHANCE]:
+            if row[pursuit.PROBABILITY]:
                 joint[int(row[pursuit.ROBOT]), :cells] += row[pursuit.FIRST_CELL :]
         assert np.abs(joint.ravel() - belief).sum() < 0.05
 
@@ -119,9 +119,9 @@ def test_pocman_knows_its_cell_and_where_there_is_no_food():
     agent = pomdp_agents.make("pomcp", env, simulations=1)
     for action, observation, state in wander(env, range(4), steps=25):
         agent.act(observation, previous_action=action)
-        chances = agent._knowledge[-len(model.maze.cells) :][model.maze.food_cells]
+        probabilities = agent._knowledge[-len(model.maze.cells) :][model.maze.food_cells]
         assert agent._knowledge[0] == state[pocman.AGENT]
-        assert (chances[state[model.rules.first_food :] == 1] > 0).all()
+        assert (probabilities[state[model.rules.first_food :] == 1] > 0).all()
 
 
 def test_fourrooms_map_matches_the_real_rooms():

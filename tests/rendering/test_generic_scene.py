@@ -14,8 +14,8 @@ from pomdp_gym.rendering.renderer import Renderer
 from pomdp_gym.rendering.words import percent
 
 
-def over_all(chances):
-    return WeightedStates(np.arange(len(chances))[:, None], np.array(chances, float))
+def over_all(probabilities):
+    return WeightedStates(np.arange(len(probabilities))[:, None], np.array(probabilities, float))
 
 
 def test_each_variable_gets_its_marginal():
@@ -34,9 +34,9 @@ def test_each_variable_gets_its_marginal():
 
 
 def test_of_many_states_the_likeliest_show_and_the_true_one_only_if_revealed():
-    model, chances = listed_model(250_000), np.zeros(250_000)
-    chances[[7, 123_456, 249_999]] = 0.2, 0.5, 0.3
-    snapshot = first_snapshot(model, state=np.array([42]), belief=over_all(chances))
+    model, probabilities = listed_model(250_000), np.zeros(250_000)
+    probabilities[[7, 123_456, 249_999]] = 0.2, 0.5, 0.3
+    snapshot = first_snapshot(model, state=np.array([42]), belief=over_all(probabilities))
     (chart,) = Charts(model).of(snapshot, 1, 10)
     assert [bar.label for bar in chart.bars] == ["123456", "249999", "7", "42"]
     assert chart.left_out == 249_996

@@ -203,8 +203,10 @@ def test_text_frames_match_maps_worked_by_hand():
 def test_drawn_beliefs_match_counting_over_the_particles():
     model, snapshots = moments("pomdp/Battleship-v0")
     states = draws(snapshots[1].belief, 50)
-    chances = Renderer(model, "ansi").scene._chances(WeightedStates(states, np.full(50, 0.02)))
-    assert chances == pytest.approx(model.occupied(states).mean(axis=0))
+    probabilities = Renderer(model, "ansi").scene._probabilities(
+        WeightedStates(states, np.full(50, 0.02))
+    )
+    assert probabilities == pytest.approx(model.occupied(states).mean(axis=0))
 
     model, snapshots = moments("pomdp/PocManMini-v0")
     states = draws(snapshots[1].belief, 50)

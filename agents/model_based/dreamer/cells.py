@@ -57,13 +57,13 @@ def remember_backward(
 
 
 @vector_kernel
-def draw_latents(logits: Array, uniform: Array, chances: Array, states: Array) -> None:
-    """Draw each latent, one-hot, into the end of the states. `chances` has the uniform mix."""
+def draw_latents(logits: Array, uniform: Array, probabilities: Array, states: Array) -> None:
+    """Draw each latent, one-hot, into the end of the states. The uniform mix is already in."""
     classes, start = logits.shape[1] // uniform.shape[1], states.shape[1] - logits.shape[1]
     for row in range(len(logits)):
         for latent in range(uniform.shape[1]):
             first = latent * classes
-            own = chances[row, first : first + classes]
+            own = probabilities[row, first : first + classes]
             _softmax(logits[row, first : first + classes], own)
             for index in range(classes):
                 own[index] = (ONE - _MIX) * own[index] + _MIX / np.float32(classes)
@@ -72,27 +72,29 @@ def draw_latents(logits: Array, uniform: Array, chances: Array, states: Array) -
 
 
 @vector_kernel
-def draw_latents_backward(chances: Array, classes: int, gradient: Array) -> None:
-    """Turn the gradient of the chances into that of the logits."""
+def draw_latents_backward(probabilities: Array, classes: int, gradient: Array) -> None:
+    """Turn the gradient of the probabilities into that of the logits."""
     floor = _MIX / np.float32(classes)
-    for row in range(len(chances)):
-        for first in range(0, chances.shape[1], classes):
+    for row in range(len(probabilities)):
+        for first in range(0, probabilities.shape[1], classes):
             mean = ZERO
             for index in range(first, first + classes):
-                mean += (chances[row, index] - floor) / (ONE - _MIX) * gradient[row, index]
+                mean += (probabilities[row, index] - floor) / (ONE - _MIX) * gradient[row, index]
             for index in range(first, first + classes):
-                gradient[row, index] = (chances[row, index] - floor) * (gradient[row, index] - mean)
+                gradient[row, index] = (probabilities[row, index] - floor) * (
+                    gradient[row, index] - mean
+                )
 
 
 @vector_kernel
 def draw_actions(outputs: Array, noise: Array, discrete: bool) -> Array:
     """One-hot actions, given uniform noise; or unclipped real ones, given normal noise."""
     size = outputs.shape[1] if discrete else noise.shape[1]
-    actions, chances = np.zeros((len(outputs), size), np.float32), np.empty(size, np.float32)
+    actions, probabilities = np.zeros((len(outputs), size), np.float32), np.empty(size, np.float32)
     for row in range(len(outputs)):
         if discrete:
-            _softmax(outputs[row], chances)
-            actions[row, quantile(chances, noise[row, 0])] = ONE
+            _softmax(outputs[row], probabilities)
+            actions[row, quantile(probabilities, noise[row, 0])] = ONE
             continue
         for axis in range(size):
             width = sigmoid(np.float32(outputs[row, size + axis] + DEVIATION_BIAS))
@@ -102,12 +104,12 @@ def draw_actions(outputs: Array, noise: Array, discrete: bool) -> Array:
 
 
 @compiled
-def _softmax(logits: Array, chances: Array) -> None:
+def _softmax(logits: Array, probabilities: Array) -> None:
     largest, total = logits[0], ZERO
     for logit in logits:
         largest = max(largest, logit)
     for index in range(len(logits)):
-        chances[index] = np.exp(logits[index] - largest)
-        total += chances[index]
+        probabilities[index] = np.exp(logits[index] - largest)
+        total += probabilities[index]
     for index in range(len(logits)):
-        chances[index] /= total
+        probabilities[index] /= total

@@ -32,8 +32,8 @@ class TwoHotHead(nn.Module):
 
     def mean(self, logits: Tensor) -> Tensor:
         # Summed in symmetric pairs, so that a uniform distribution gives exactly 0.
-        chances = logits.softmax(-1)
-        lead = chances[..., _BINS_A_SIDE + 1 :] - chances[..., :_BINS_A_SIDE].flip(-1)
+        probabilities = logits.softmax(-1)
+        lead = probabilities[..., _BINS_A_SIDE + 1 :] - probabilities[..., :_BINS_A_SIDE].flip(-1)
         return lead @ self.bins[_BINS_A_SIDE + 1 :]
 
     def mean_penalty(self, logits: Tensor, worst: Tensor) -> Tensor:

@@ -33,11 +33,11 @@ class Evidence(NamedTuple):
 def infer(
     core: Perceptron, posterior: Perceptron, state: Tensor, evidence: Evidence
 ) -> tuple[Tensor, Tensor]:
-    """The state after each step, with straight-through gradients, and its latents' chances."""
+    """Each step's state, with straight-through gradients, and its latents' probabilities."""
     learned = evidence.encoded, core.weights, posterior.weights
     given = core.dense, posterior.dense, as_array(state), Evidence(*map(as_array, evidence))
-    states, chances = _Infer.apply(*learned, given)  # type: ignore[no-untyped-call]
-    return states, chances
+    states, probabilities = _Infer.apply(*learned, given)  # type: ignore[no-untyped-call]
+    return states, probabilities
 
 
 class _Infer(torch.autograd.Function):
@@ -46,7 +46,7 @@ class _Infer(torch.autograd.Function):
         core, posterior, state, evidence = arguments[-1]
         states, notes = _infer(core, posterior, state, evidence)
         ctx.saved = core, posterior, evidence, notes
-        return torch.from_numpy(states), torch.from_numpy(notes.chances)
+        return torch.from_numpy(states), torch.from_numpy(notes.probabilities)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
@@ -63,7 +63,7 @@ class _Notes(NamedTuple):
     opened: Array
     to_posterior: Array
     posterior_trace: Array
-    chances: Array
+    probabilities: Array
 
 
 @vector_kernel
@@ -88,7 +88,7 @@ def _infer(core: Dense, posterior: Dense, state: Array, evidence: Evidence) -> t
             copy_row(evidence.encoded[time, row], to_posterior[row, units:])
         logits, trace = dense.forward(posterior, to_posterior)
         copy_row(trace, notes.posterior_trace[time])
-        draw_latents(logits, evidence.uniform[time], notes.chances[time], state)
+        draw_latents(logits, evidence.uniform[time], notes.probabilities[time], state)
     return states, notes
 
 
@@ -99,7 +99,7 @@ def _infer_backward(
     evidence: Evidence,
     notes: _Notes,
     of_states: Array,
-    of_chances: Array,
+    of_probabilities: Array,
 ) -> tuple[Array, Array, Array]:
     steps, rows = evidence.kept.shape
     units, classes = core.sizes[-1] // 3, posterior.sizes[-1] // evidence.uniform.shape[2]
@@ -107,10 +107,10 @@ def _infer_backward(
     of_core, of_posterior = np.zeros_like(core.weights), np.zeros_like(posterior.weights)
     of_states = of_states.copy()
     for time in range(steps - 1, -1, -1):
-        of_state, of_logits = of_states[time], of_chances[time].copy()
+        of_state, of_logits = of_states[time], of_probabilities[time].copy()
         for row in range(rows):
             add(of_logits[row], of_state[row, units:])
-        draw_latents_backward(notes.chances[time], classes, of_logits)
+        draw_latents_backward(notes.probabilities[time], classes, of_logits)
         inputs, trace = notes.to_posterior[time], notes.posterior_trace[time]
         of_inputs = dense.backward(posterior, inputs, trace, of_logits, of_posterior)
         for row in range(rows):

@@ -69,13 +69,13 @@ class WorldModel(nn.Module):
         seen = self._features(rows.observation)
         self.worst_reward = self.worst_reward.minimum(rows.reward.min())
         states, posterior = self._infer(slices.memory, rows.action, seen, rows.first, None)
-        prior = self._chances(self.prior(states[..., : options.memory_size]))
+        prior = self._probabilities(self.prior(states[..., : options.memory_size]))
 
         def divergence(posterior: Tensor, prior: Tensor, free: float) -> Tensor:
             nats = (posterior * (posterior / prior).log()).sum(-1)
             return nats.clamp(min=free).mean()
 
-        # The discount is folded into the chance of going on.
+        # The discount is folded into the probability of going on.
         going_on = ~rows.terminated * options.discount
         return {
             "observation": self._reconstruction(self.decoder(states), seen).mean(),
@@ -113,10 +113,10 @@ class WorldModel(nn.Module):
         evidence = rollouts.Evidence(taken, self.encoder(seen), ~first, uniform)
         return rollouts.infer(self.core, self.posterior, state, evidence)
 
-    def _chances(self, logits: Tensor) -> Tensor:
+    def _probabilities(self, logits: Tensor) -> Tensor:
         classes = self._options.classes
-        chances = torch.unflatten(logits, -1, (-1, classes)).softmax(-1).flatten(-2)
-        return (1 - UNIFORM_MIX) * chances + UNIFORM_MIX / classes
+        probabilities = torch.unflatten(logits, -1, (-1, classes)).softmax(-1).flatten(-2)
+        return (1 - UNIFORM_MIX) * probabilities + UNIFORM_MIX / classes
 
     def _features(self, rows: Tensor) -> Tensor:
         features = self._observations.features(rows)

@@ -19,26 +19,26 @@ class Steps(NamedTuple):
 
     base: Any
     slope: Any
-    """The observation's chance is in proportion to base + slope · bits."""
+    """The observation's probability is in proportion to base + slope · bits."""
     rises: Any
-    """After it, the chance that a 0 becomes 1."""
+    """After it, the probability that a 0 becomes 1."""
     stays: Any
     """And that a 1 stays 1."""
 
 
-def filter_bits(chances: Tensor, steps: Steps) -> Tensor:
-    """[time + 1, row, bit] Each bit's chance of being 1, at first and after each step."""
-    filtered: Tensor = _Filter.apply(chances, *steps)  # type: ignore[no-untyped-call]
+def filter_bits(probabilities: Tensor, steps: Steps) -> Tensor:
+    """[time + 1, row, bit] Each bit's probability of being 1, at first and after each step."""
+    filtered: Tensor = _Filter.apply(probabilities, *steps)  # type: ignore[no-untyped-call]
     return filtered
 
 
 class _Filter(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Tensor) -> Tensor:
-        chances, *fields = map(as_array, arguments)
+        probabilities, *fields = map(as_array, arguments)
         steps = Steps(*fields)
-        filtered = np.empty((len(steps.base) + 1, *chances.shape), np.float32)
-        filtered[0] = chances
+        filtered = np.empty((len(steps.base) + 1, *probabilities.shape), np.float32)
+        filtered[0] = probabilities
         totals = _filter(steps, filtered)
         ctx.saved = steps, filtered, totals
         return torch.from_numpy(filtered)
@@ -53,7 +53,7 @@ class _Filter(torch.autograd.Function):
 
 @vector_kernel
 def _filter(steps: Steps, filtered: Array) -> Array:
-    """Returns each observation's relative chance."""
+    """Returns each observation's relative probability."""
     totals: Array = steps.base.copy()
     for time in range(len(totals)):
         for row in range(totals.shape[1]):

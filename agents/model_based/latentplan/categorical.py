@@ -71,9 +71,11 @@ class CategoricalModel(TabularBeliefs):
             sensor, stride = np.eye(observations)[first], 0
         # The last column is the episode's end.
         shape = (*onward.shape[:3], 1)
-        chances = np.concatenate([onward, np.broadcast_to(ending.sum(-1)[..., None], shape)], -1)
-        chances[chances < _NEGLIGIBLE] = 0
-        context, action, latent, column = np.indices(chances.shape)
+        probabilities = np.concatenate(
+            [onward, np.broadcast_to(ending.sum(-1)[..., None], shape)], -1
+        )
+        probabilities[probabilities < _NEGLIGIBLE] = 0
+        context, action, latent, column = np.indices(probabilities.shape)
         state, ends = context * latents + latent, column == len(first)
         next_state = np.where(ends, state, column)
         return Tables.from_outcomes(
@@ -82,7 +84,7 @@ class CategoricalModel(TabularBeliefs):
             action=action,
             state=state,
             next_state=next_state,
-            probability=chances / chances.sum(-1, keepdims=True),
+            probability=probabilities / probabilities.sum(-1, keepdims=True),
             reward=np.where(ends, _mean(ending, rewards[1::2]), _mean(going_on, rewards[::2])),
             terminates=ends,
             sensor=sensor,
@@ -134,6 +136,6 @@ def _as_steps(rows: Rows[Array]) -> tuple[em.Steps, Floats]:
     return steps, sums / counts.clip(1)
 
 
-def _mean(chances: Floats, rewards: Floats) -> Floats:
-    mean: Floats = chances @ rewards / chances.sum(-1).clip(1e-300)
+def _mean(probabilities: Floats, rewards: Floats) -> Floats:
+    mean: Floats = probabilities @ rewards / probabilities.sum(-1).clip(1e-300)
     return mean[..., None]

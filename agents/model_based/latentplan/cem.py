@@ -144,11 +144,11 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         preferences = self.behaviour.preferences(self.model.features(beliefs))
         if masks is not None:
             preferences = preferences.masked_fill(~masks, -torch.inf)
-        self._chances = beliefs.new_full(
+        self._probabilities = beliefs.new_full(
             (len(beliefs), self.budget.horizon, count + 1), (1 - _FOLLOWING) / count
         )
-        self._chances[:, :, count] = _FOLLOWING
-        self._chances[:, 0] = functional.pad(preferences.softmax(-1), (0, 1))
+        self._probabilities[:, :, count] = _FOLLOWING
+        self._probabilities[:, 0] = functional.pad(preferences.softmax(-1), (0, 1))
         # The likeliest actions are each tried once, with the policy after them.
         likeliest, ranked = preferences.topk(min(count, self.budget.candidates))
         self._best = ranked[:, :1]
@@ -158,8 +158,8 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         return torch.cat([listed, self._draw(spare)], 1)
 
     def resample(self, elites: Tensor) -> Tensor:
-        frequencies = functional.one_hot(elites, self._chances.shape[-1]).float().mean(1)
-        self._chances = frequencies.lerp(self._chances, _SMOOTHING)
+        frequencies = functional.one_hot(elites, self._probabilities.shape[-1]).float().mean(1)
+        self._probabilities = frequencies.lerp(self._probabilities, _SMOOTHING)
         return self._draw(self.budget.candidates)
 
     def carry_out(self, departures: Tensor, beliefs: Tensor) -> tuple[Tensor, Tensor]:
@@ -170,8 +170,8 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
 
     def _draw(self, count: int) -> Tensor:
         uniform = self.uniform(count, self.budget.horizon)
-        plans = pick(self._chances[:, None], uniform)
-        # Rounding can draw the last symbol at chance 0, and the first step must heed the mask.
+        plans = pick(self._probabilities[:, None], uniform)
+        # Rounding can draw the last symbol at probability 0, and the first step must heed the mask.
         first = plans[:, :, 0]
         plans[:, :, 0] = torch.where(first == self.behaviour.actions.count, self._best, first)
         return plans

@@ -24,7 +24,7 @@ _OUTCOME_WEIGHT = 10.0
 _SEEN = 0.5
 _DOUBTFUL = 0.08
 _TINY = 1e-100
-# The chance of what an earlier fit, to less data, held impossible.
+# The probability of what an earlier fit, to less data, held impossible.
 _UNSEEN = 1e-12
 
 
@@ -113,7 +113,7 @@ def refine(steps: Steps, parameters: Parameters) -> Fit:
 
 
 def prune(steps: Steps, fit: Fit) -> Fit:
-    """Zero each table's small chances, if they do not earn their penalty.
+    """Zero each table's small probabilities, if they do not earn their penalty.
 
     Where the truth is 0, noise can only add to it. Such errors all blur the hidden state, and so
     make information seem to be worth less than it is.
@@ -204,19 +204,19 @@ def _forward(steps: Steps, model: Parameters, filtered: Floats) -> tuple[float, 
             filtered[time, state] = model.start[observation, state] if steps.first[time] else 0.0
         if steps.first[time]:
             continue
-        total = outcome_chance = 0.0
+        total = outcome_probability = 0.0
         for state in range(states):
-            weight = filtered[time - 1, state] * _outcome_chance(steps, model, time, state)
-            outcome_chance += weight
+            weight = filtered[time - 1, state] * _outcome_probability(steps, model, time, state)
+            outcome_probability += weight
             for after in range(states):
                 filtered[time, after] += weight * model.transition[context, action, state, after]
         for after in range(states):
-            filtered[time, after] *= _sensor_chance(steps, model, time, after)
+            filtered[time, after] *= _sensor_probability(steps, model, time, after)
             total += filtered[time, after]
         for after in range(states):
             filtered[time, after] = filtered[time, after] / total + _TINY
         likelihood += np.log(total)
-        of_outcomes += np.log(outcome_chance)
+        of_outcomes += np.log(outcome_probability)
     return likelihood, of_outcomes
 
 
@@ -239,7 +239,7 @@ def _backward(steps: Steps, model: Parameters, filtered: Floats, counts: Paramet
             later[state] = (
                 1.0
                 if steps.first[time]
-                else later[state] * _sensor_chance(steps, model, time, state)
+                else later[state] * _sensor_probability(steps, model, time, state)
             )
         if steps.first[time]:
             continue
@@ -248,17 +248,17 @@ def _backward(steps: Steps, model: Parameters, filtered: Floats, counts: Paramet
             onward = 0.0
             for after in range(states):
                 onward += model.transition[context, action, state, after] * later[after]
-            earlier[state] = _outcome_chance(steps, model, time, state) * onward
+            earlier[state] = _outcome_probability(steps, model, time, state) * onward
             total += filtered[time - 1, state] * earlier[state]
         for state in range(states):
             weight = filtered[time - 1, state] / total
             counts.outcome[context, action, state, steps.outcome[time]] += weight * earlier[state]
             if not steps.terminated[time]:
-                weight *= _outcome_chance(steps, model, time, state)
+                weight *= _outcome_probability(steps, model, time, state)
                 for after in range(states):
-                    chance = model.transition[context, action, state, after]
+                    probability = model.transition[context, action, state, after]
                     counts.transition[context, action, state, after] += (
-                        weight * chance * later[after]
+                        weight * probability * later[after]
                     )
         for state in range(states):
             later[state] = earlier[state] / total
@@ -270,7 +270,7 @@ def _context(steps: Steps, model: Parameters, time: int) -> int:
 
 
 @compiled
-def _outcome_chance(steps: Steps, model: Parameters, time: int, state: int) -> float:
+def _outcome_probability(steps: Steps, model: Parameters, time: int, state: int) -> float:
     context = _context(steps, model, time)
     return max(
         float(model.outcome[context, steps.action[time], state, steps.outcome[time]]), _UNSEEN
@@ -278,7 +278,7 @@ def _outcome_chance(steps: Steps, model: Parameters, time: int, state: int) -> f
 
 
 @compiled
-def _sensor_chance(steps: Steps, model: Parameters, time: int, state: int) -> float:
+def _sensor_probability(steps: Steps, model: Parameters, time: int, state: int) -> float:
     if steps.terminated[time]:
         return 1.0
     context = _context(steps, model, time)

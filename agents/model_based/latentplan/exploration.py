@@ -10,7 +10,7 @@ _LEANING = 0.75
 
 
 class Explorer:
-    """Random actions come in runs whose length n has a chance in proportion to 1/n².
+    """Random actions come in runs whose length n has a probability in proportion to 1/n².
 
     The environments differ in their share of random steps, so some data always shows good play.
     """
@@ -18,9 +18,9 @@ class Explorer:
     def __init__(self, actions: ActionCoder, envs: int, share: float, longest: int) -> None:
         self._coder = actions
         lengths = torch.arange(1, longest + 1)
-        self._chances = lengths**-2.0 / (lengths**-2.0).sum()
+        self._probabilities = lengths**-2.0 / (lengths**-2.0).sum()
         shares = share * _LADDER ** -torch.linspace(0, 1, envs)
-        self._rates = shares / (shares + (1 - shares) * (self._chances * lengths).sum())
+        self._rates = shares / (shares + (1 - shares) * (self._probabilities * lengths).sum())
         self._left = torch.zeros(envs, dtype=torch.long)
         self._actions = torch.from_numpy(actions.blank(envs))
 
@@ -34,7 +34,7 @@ class Explorer:
         count = len(first)
         self._left[first] = 0
         starts = self._left == 0
-        lengths = torch.multinomial(self._chances, count, replacement=True) + 1
+        lengths = torch.multinomial(self._probabilities, count, replacement=True) + 1
         actions = self._coder.random(count)
         if leaning is not None:
             starts &= torch.rand(count) < self._rates

@@ -1,9 +1,10 @@
 """The factored latent model: many hidden bits, of which each step concerns at most one.
 
 Given the last observation and the action, a network picks a bit, a bit's negation or a constant as
-the latent z. For each value of z it gives the observation, the outcome and the chance that the bit
-flips. The belief follows from these by Bayes' rule, so no action can raise it on average, as one
-can in a learned filter. It keeps each bit's chance, which is exact where a step can pick one only.
+the latent z. For each value of z it gives the observation, the outcome and the probability that
+the bit flips. The belief follows from these by Bayes' rule, so no action can raise it on average,
+as one can in a learned filter. It keeps each bit's probability, which is exact where a step can
+pick one only.
 """
 
 from typing import NamedTuple
@@ -36,10 +37,10 @@ class _Step(NamedTuple):
     hidden: Tensor
     logits: Tensor
     plain: Tensor
-    """The chance that z is each bit."""
+    """The probability that z is each bit."""
     negated: Tensor
     least: Tensor
-    """The chance that z is 1 if all bits are 0."""
+    """The probability that z is 1 if all bits are 0."""
     emissions: Tensor
     """[..., z, parameter]"""
     flips: Tensor
@@ -82,7 +83,7 @@ class FactoredModel(NetworkModel):
         bits, last = self._split(beliefs)
         step = self._step(last[None], actions[None])
         prior = step.prior(bits)[:, 0]
-        outcome = self.outcomes.chances(step.hidden[0], prior)
+        outcome = self.outcomes.probabilities(step.hidden[0], prior)
         if_zero, if_one = step.emissions[0].unbind(1)
         emission = torch.where((noise[:, 0] < prior[0])[:, None], if_zero, if_one)
         seen = self.emission.draw(emission, noise)
@@ -97,7 +98,7 @@ class FactoredModel(NetworkModel):
         step, bits, likelihoods = self._along(slices, self.notice(slices.rows))
         prior = step.prior(bits[:-1])
         evidence = torch.logaddexp(*(prior.log() + likelihoods.movedim(-1, 0)))
-        outcome = self.outcomes.chances(step.hidden.flatten(0, 1), prior.flatten(1))
+        outcome = self.outcomes.probabilities(step.hidden.flatten(0, 1), prior.flatten(1))
         logs = step.logits.log_softmax(-1)
         haste = _HASTE * self.remaining * (logs.exp() * logs).sum(-1).mean()
         return self.bound(slices.rows, evidence.flatten(), outcome) | {"haste": haste}

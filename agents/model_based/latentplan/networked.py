@@ -56,10 +56,12 @@ class NetworkModel(LatentModel):
     def taken(self, actions: Tensor) -> Tensor:
         return self._actions.features(actions) if self._actions.count else _ACTION_GAIN * actions
 
-    def bound(self, rows: Rows[Tensor], evidence: Tensor, chances: Tensor) -> dict[str, Tensor]:
-        """Given each later row's log-likelihood, and the chances of its outcomes."""
+    def bound(
+        self, rows: Rows[Tensor], evidence: Tensor, probabilities: Tensor
+    ) -> dict[str, Tensor]:
+        """Given each later row's log-likelihood, and the probabilities of its outcomes."""
         stepped, terminated = ~rows.first[1:].flatten(), rows.terminated[1:].flatten()
         return {
             "observation": -(evidence * (stepped & ~terminated)).mean(),
-            "outcome": -(self.outcomes.log_likelihood(chances, rows) * stepped).mean(),
+            "outcome": -(self.outcomes.log_likelihood(probabilities, rows) * stepped).mean(),
         }

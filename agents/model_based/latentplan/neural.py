@@ -59,11 +59,11 @@ class NeuralModel(NetworkModel):
 
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
         taken = self.taken(actions)
-        parameters, chances = self._predict(beliefs, taken)
+        parameters, probabilities = self._predict(beliefs, taken)
         seen = self.emission.draw(parameters, noise)
         kept = torch.ones(1, len(seen), dtype=torch.bool)
         after = self._filter(beliefs, taken[None], seen[None], kept)[0]
-        return Imagined(*self.outcomes.expect(chances, self.penalty_weight), after)
+        return Imagined(*self.outcomes.expect(probabilities, self.penalty_weight), after)
 
     def beliefs(self, slices: Slices) -> Tensor:
         return self._along(slices, self.emission.features(slices.rows.observation), None)
@@ -74,9 +74,9 @@ class NeuralModel(NetworkModel):
         noise = options.memory_noise * torch.randn(*rows.first[1:].shape, self._units)
         beliefs = self._along(slices, seen, noise)
         noisy = beliefs[:-1] + functional.pad(noise, (0, self.size - self._units))
-        parameters, chances = self._predict(noisy.flatten(0, 1), taken[1:].flatten(0, 1))
+        parameters, probabilities = self._predict(noisy.flatten(0, 1), taken[1:].flatten(0, 1))
         evidence = self.emission.log_likelihood(parameters, seen[1:].flatten(0, 1))
-        losses = self.bound(rows, evidence, chances)
+        losses = self.bound(rows, evidence, probabilities)
         if options.consistency and len(taken) > _CONSISTENCY_STEPS:
             drift = self._inconsistency(beliefs, taken, ~rows.first & ~rows.terminated)
             losses["consistency"] = options.consistency * drift
@@ -114,12 +114,12 @@ class NeuralModel(NetworkModel):
         return torch.cat([*parts, seen], -1)
 
     def _predict(self, beliefs: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
-        """The emission's parameters, and the outcomes' chances."""
+        """The emission's parameters, and the outcomes' probabilities."""
         hidden, hazard = self.trunk(torch.cat([beliefs, taken], -1)), None
         if self.options.clock:
             steps = (_CLOCK_UNIT * beliefs[:, self._units].detach()).round().long()
             hazard = _HAZARD_GAIN * self.hazards[steps.clamp(max=_CLOCK_STEPS - 1)]
-        return self.observation(hidden), self.outcomes.chances(hidden, None, hazard)
+        return self.observation(hidden), self.outcomes.probabilities(hidden, None, hazard)
 
 
 def _counted(clock: Tensor, kept: Tensor) -> Tensor:

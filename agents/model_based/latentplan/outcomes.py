@@ -9,7 +9,7 @@ from ..replay import Rows
 
 _BINS = 129
 _LARGEST_SYMLOG = 16.0
-# A huge reward with a chance this small is an error of the softmax, and would swamp the mean.
+# A huge reward with a probability this small is an error of the softmax, and would swamp the mean.
 _NEGLIGIBLE = 5e-4
 _TINY = 1e-20
 
@@ -17,7 +17,7 @@ _TINY = 1e-20
 class Outcomes(nn.Module):
     """A softmax over the pairs of a reward's bin and an ending that have been seen.
 
-    Chances are [outcome, row], since torch is slow along a short last axis.
+    Probabilities are [outcome, row], since torch is slow along a short last axis.
     """
 
     bins: Tensor
@@ -37,29 +37,31 @@ class Outcomes(nn.Module):
         places, weights = self._places(rows)
         self.seen[places[weights > 0]] = True
 
-    def chances(self, hidden: Tensor, codes: Tensor | None, hazard: Tensor | None = None) -> Tensor:
-        """Given each code's chance, if there are several, and what to add to endings' logits."""
+    def probabilities(
+        self, hidden: Tensor, codes: Tensor | None, hazard: Tensor | None = None
+    ) -> Tensor:
+        """Given the codes' probabilities, if any, and what to add to endings' logits."""
         places = self.seen.nonzero()[:, 0]
         logits = self.weight[:, places] @ hidden.T + self.bias[:, places]
         if hazard is not None:
             logits = logits + (places[:, None] >= _BINS) * hazard
-        chances = logits.softmax(1)
-        return chances[0] if codes is None else (chances * codes[:, None]).sum(0)
+        probabilities = logits.softmax(1)
+        return probabilities[0] if codes is None else (probabilities * codes[:, None]).sum(0)
 
-    def expect(self, chances: Tensor, penalty_weight: float) -> tuple[Tensor, Tensor]:
-        """The mean reward, with penalties weighted, and the chance of going on."""
+    def expect(self, probabilities: Tensor, penalty_weight: float) -> tuple[Tensor, Tensor]:
+        """The mean reward, with penalties weighted, and the probability of going on."""
         places = self.seen.nonzero()[:, 0]
         rewards = self.bins[places % _BINS]
         rewards = weigh_penalties(rewards, penalty_weight)
         terms = torch.stack([rewards, places < _BINS, torch.ones_like(rewards)])
-        reward, continuing, total = terms @ functional.relu(chances - _NEGLIGIBLE)
+        reward, continuing, total = terms @ functional.relu(probabilities - _NEGLIGIBLE)
         return reward / total, continuing / total
 
-    def log_likelihood(self, chances: Tensor, rows: Rows[Tensor]) -> Tensor:
+    def log_likelihood(self, probabilities: Tensor, rows: Rows[Tensor]) -> Tensor:
         """Of all rows but the first. A reward counts toward the two bins around it."""
         places, weights = self._places(rows)
         ranks = (self.seen.cumsum(0) - 1).clamp(min=0)
-        return ((chances.gather(0, ranks[places].T) + _TINY).log() * weights.T).sum(0)
+        return ((probabilities.gather(0, ranks[places].T) + _TINY).log() * weights.T).sum(0)
 
     def _places(self, rows: Rows[Tensor]) -> tuple[Tensor, Tensor]:
         places, weights = two_hot(rows.reward[1:].flatten(), self.bins)

@@ -33,7 +33,7 @@ class TabularBeliefs(LatentModel):
         return rows[:, 0].long().numpy()
 
     def features(self, beliefs: Tensor) -> Tensor:
-        # Decisions turn on small chances, which the root spreads out.
+        # Decisions turn on small probabilities, which the root spreads out.
         return beliefs.sqrt() * _GAIN
 
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
@@ -46,8 +46,8 @@ class TabularBeliefs(LatentModel):
         tables, before, taken = self.tables, as_array(beliefs), as_array(actions)
         rewards, continuing = np.zeros((2, len(before)), np.float32)
         results = rewards, continuing, np.zeros_like(before)
-        chances = np.zeros(tables.observation_count or 0)
-        given = before, taken, as_array(noise[:, 0]), chances
+        probabilities = np.zeros(tables.observation_count or 0)
+        given = before, taken, as_array(noise[:, 0]), probabilities
         _imagine(self._rules, tables.probability, tables.expected_reward, *given, *results)
         return Imagined(*(torch.as_tensor(each) for each in results))
 
@@ -105,35 +105,42 @@ def _imagine(
     beliefs: Array,
     actions: Integers,
     noise: Array,
-    chances: Floats,
+    probabilities: Floats,
     rewards: Array,
     continuing: Array,
     after: Array,
 ) -> None:
     for row in range(len(beliefs)):
         belief, action = beliefs[row], actions[row]
-        chances[:] = 0
+        probabilities[:] = 0
         for state in range(rules.state_count):
             if belief[state] > 0:
                 rewards[row] += belief[state] * expected_reward[action, state]
-                _add_chances(rules, probability, state, action, belief[state], chances)
-        continuing[row] = total = chances.sum()
-        symbol = quantile(chances, noise[row] * total)
+                _add_probabilities(rules, probability, state, action, belief[state], probabilities)
+        continuing[row] = total = probabilities.sum()
+        symbol = quantile(probabilities, noise[row] * total)
         if not _condition(rules, probability, belief, action, symbol, after[row]):
             after[row] = belief
 
 
 @compiled
-def _add_chances(
-    rules: TableRules, probability: Floats, state: int, action: int, weight: float, chances: Floats
+def _add_probabilities(
+    rules: TableRules,
+    probability: Floats,
+    state: int,
+    action: int,
+    weight: float,
+    probabilities: Floats,
 ) -> None:
-    """Add the chance of going on from one state with each observation."""
+    """Add the probability of going on from one state with each observation."""
     pair, sensor = action * rules.state_count + state, rules.sensor
     for outcome in range(rules.first_outcome[pair], rules.first_outcome[pair + 1]):
         if not rules.terminates[outcome]:
             row = rules.sensor_row[outcome]
             for entry in range(sensor.first[row], sensor.first[row + 1]):
-                chances[sensor.column[entry]] += weight * probability[outcome] * sensor.value[entry]
+                probabilities[sensor.column[entry]] += (
+                    weight * probability[outcome] * sensor.value[entry]
+                )
 
 
 @compiled

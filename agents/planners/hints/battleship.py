@@ -1,4 +1,4 @@
-"""Battleship's hints: a score for each cell, which starts each move as its chance of a hit."""
+"""Battleship's hints: a score for each cell, which starts each move as its probability of a hit."""
 
 from functools import partial
 from typing import NamedTuple
@@ -41,8 +41,8 @@ def hints(model: Battleship) -> Hints:
 
 def _review(model: Battleship, knowledge: Floats, belief: Belief) -> Floats:
     layouts = belief.sample(LAYOUT_SAMPLES, np.random.default_rng(0))
-    chances = model.occupied(layouts).mean(axis=0) + 0.1 / LAYOUT_SAMPLES
-    return np.where(layouts[0, model.rules.first_cell :], FIRED, chances)
+    probabilities = model.occupied(layouts).mean(axis=0) + 0.1 / LAYOUT_SAMPLES
+    return np.where(layouts[0, model.rules.first_cell :], FIRED, probabilities)
 
 
 @compiled

@@ -22,7 +22,7 @@ from pomdp_gym.domains.pocman.model import PocMan, Rules
 
 from .interface import Hints, whatever_is_seen
 
-# Knowledge. From FIRST_CELL on it is the chance of food in each cell.
+# Knowledge. From FIRST_CELL on it is the probability of food in each cell.
 CELL, HEADING, POWER, SENSES, STEPS, FIRST_CELL = range(6)
 
 DIRECTIONS = 4

@@ -13,7 +13,7 @@ import numpy as np
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled, kernel
-from pomdp_gym.core.streams import below, chance
+from pomdp_gym.core.streams import below, bernoulli
 from pomdp_gym.domains.lasertag.model import BEAMS, LaserTag
 from pomdp_gym.domains.pursuit.model import TAG
 from pomdp_gym.domains.tag.model import SAME_CELL, Tag
@@ -24,14 +24,14 @@ from .tables import fully_observed
 
 # Knowledge has a row for each cell that the robot may be in: that cell, the probability of it, and
 # the joint probability of it and each of the opponent's cells.
-ROBOT, CHANCE, FIRST_CELL = range(3)
+ROBOT, PROBABILITY, FIRST_CELL = range(3)
 
 UNLIKELY = 1e-3
 """A cell of the robot's that is less likely than this is forgotten."""
 SWEEPS_PER_CELL = 64
 CHASES_PER_CELL, MOST_CHASES, CHASE_LENGTH = 40, 3000, 30
 WANDERING = 0.15
-"""The chance of a random move in an imagined chase."""
+"""The probability of a random move in an imagined chase."""
 
 
 class Chase(NamedTuple):
@@ -41,13 +41,13 @@ class Chase(NamedTuple):
     destination: Integers
     """[cell, action] Where each move leads; the last is to stay."""
     flight: Floats
-    """[robot, opponent, move] The chance of each of the opponent's moves."""
+    """[robot, opponent, move] The probability of each of the opponent's moves."""
     sweeps: Array
     """[robot, opponent, sweep]"""
     ceilings: Floats
     beam_row: Array
     """As in LaserTag's rules; empty for Tag."""
-    reading_chance: Floats
+    reading_probability: Floats
     moved: Floats
     """[opponent] Room for a belief after the opponent's move."""
     scores: Array
@@ -72,7 +72,7 @@ def hints(model: Tag | LaserTag) -> Hints:
         sweeps=sweeps,
         ceilings=fully_observed(model).values,
         beam_row=model.rules.beam_row if has_lasers else np.zeros((0, 0), np.uint8),
-        reading_chance=model.rules.reading_chance if has_lasers else np.zeros((0, 0)),
+        reading_probability=model.rules.reading_probability if has_lasers else np.zeros((0, 0)),
         moved=np.zeros(len(cells)),
         scores=np.zeros(SWEEPS_PER_CELL, np.float32),
     )
@@ -94,8 +94,10 @@ def hints(model: Tag | LaserTag) -> Hints:
 
 def _review(cells: int, knowledge: Floats, belief: Belief) -> Floats:
     joint = belief.marginal(0, cells * (cells + 1)).reshape(cells, -1)[:, :cells]
-    chances = joint.sum(axis=1)
-    rows: Floats = np.column_stack([np.arange(cells), chances, joint])[chances >= UNLIKELY]
+    probabilities = joint.sum(axis=1)
+    rows: Floats = np.column_stack([np.arange(cells), probabilities, joint])[
+        probabilities >= UNLIKELY
+    ]
     return rows
 
 
@@ -104,7 +106,7 @@ def _observe(chase: Chase, knowledge: Floats, action: int, observation: Integers
     cells, total = len(chase.moved), 0.0
     for first in range(0, len(knowledge), FIRST_CELL + cells):
         row = knowledge[first : first + FIRST_CELL + cells]
-        if row[CHANCE] == 0.0:
+        if row[PROBABILITY] == 0.0:
             continue
         opponent, robot = row[FIRST_CELL:], int(row[ROBOT])
         if action == TAG:
@@ -116,15 +118,15 @@ def _observe(chase: Chase, knowledge: Floats, action: int, observation: Integers
             if opponent[cell] > 0.0:
                 opponent[cell] *= _likelihood(chase, robot, cell, observation)
                 mass += opponent[cell]
-        row[ROBOT], row[CHANCE] = robot, mass
+        row[ROBOT], row[PROBABILITY] = robot, mass
         total += mass
     for first in range(0, len(knowledge), FIRST_CELL + cells):
         row = knowledge[first : first + FIRST_CELL + cells]
-        if row[CHANCE] > UNLIKELY * total:
-            for entry in range(CHANCE, len(row)):
+        if row[PROBABILITY] > UNLIKELY * total:
+            for entry in range(PROBABILITY, len(row)):
                 row[entry] *= 1 / total
         else:
-            row[CHANCE] = 0.0
+            row[PROBABILITY] = 0.0
 
 
 @compiled
@@ -133,7 +135,7 @@ def _likelihood(chase: Chase, robot: int, opponent: int, observation: Integers) 
         return 1.0 if observation[0] == (SAME_CELL if robot == opponent else robot) else 0.0
     state, probability = robot * (len(chase.moved) + 1) + opponent, 1.0
     for beam in range(BEAMS):
-        probability *= chase.reading_chance[chase.beam_row[state, beam], observation[beam]]
+        probability *= chase.reading_probability[chase.beam_row[state, beam], observation[beam]]
     return probability
 
 
@@ -172,9 +174,9 @@ def _value(chase: Chase, knowledge: Floats) -> float:
     width, value, mass = FIRST_CELL + len(chase.moved), 0.0, 0.0
     for first in range(0, len(knowledge), width):
         row = knowledge[first : first + width]
-        if row[CHANCE] > 0.0:
+        if row[PROBABILITY] > 0.0:
             value += _best_sweep(chase, int(row[ROBOT]), row[FIRST_CELL:])[1]
-            mass += row[CHANCE]
+            mass += row[PROBABILITY]
     return value / mass if mass > 0.0 else 0.0
 
 
@@ -182,7 +184,7 @@ def _value(chase: Chase, knowledge: Floats) -> float:
 def _candidates(chase: Chase, knowledge: Floats, allowed: Array) -> None:
     together = 0.0
     for first in range(0, len(knowledge), FIRST_CELL + len(chase.moved)):
-        if knowledge[first + CHANCE] > 0.0:
+        if knowledge[first + PROBABILITY] > 0.0:
             together += knowledge[first + FIRST_CELL + int(knowledge[first + ROBOT])]
     for action in range(len(allowed)):
         allowed[action] = (action == TAG) == (together > 0.9)
@@ -211,7 +213,7 @@ def _stock_sweeps(chase: Chase, chases: int) -> None:
             _flee(chase, robot, opponent, chase.moved)
             move, sweep, value = _best_move(chase, robot)
             if turn < CHASE_LENGTH:
-                move = below(stream, TAG) if chance(stream, WANDERING) else move
+                move = below(stream, TAG) if bernoulli(stream, WANDERING) else move
                 robots[step + 1] = chase.destination[robot, move]
                 copy_row(chase.moved, beliefs[step + 1])
                 continue

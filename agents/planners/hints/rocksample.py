@@ -58,8 +58,10 @@ def hints(model: RockSample) -> Hints:
     count = len(rocks)
     powers = model.discount ** np.arange(2.0 * model.size)
     tour = Tour(model.rules, model.discount, rocks, powers, np.zeros(count, int), np.zeros(count))
-    chances = np.full(count, model.rules.good_probability)
-    first = np.concatenate([model.layout.start, chances, np.argsort(rocks[:, 0], kind="stable")])
+    probabilities = np.full(count, model.rules.good_probability)
+    first = np.concatenate(
+        [model.layout.start, probabilities, np.argsort(rocks[:, 0], kind="stable")]
+    )
     _reorder(tour, first, PAIRS_AT_START // count**2)
     return Hints(
         rules=tour,
@@ -139,7 +141,7 @@ def _value_from(tour: Tour, knowledge: Floats, x: int, y: int, first: int, end: 
 
 @compiled
 def _visit(tour: Tour, good: float, bad: float, after: float) -> float:
-    """The value of standing on a rock, weighted by the chances that it is good and bad."""
+    """The value of standing on a rock, weighted by the probabilities that it is good and bad."""
     game, discount = tour.game, tour.discount
     sampled = good * (game.good_reward + discount * after)
     blindly = sampled + bad * (game.bad_reward + discount * after)

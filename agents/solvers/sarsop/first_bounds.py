@@ -56,7 +56,7 @@ def informed_values(
 
 @kernel
 def _raise_blind(model: Transitions, action: int, values: Floats, sweeps: int) -> float:
-    """Sweep in place, solving exactly for the chance of staying put; give the last change."""
+    """Sweep in place, solving exactly for the probability of staying put; give the last change."""
     change = 0.0
     for _ in range(sweeps):
         change = 0.0
@@ -112,9 +112,9 @@ def sweep_informed(
                     if not is_listed[observation]:
                         is_listed[observation], listed[count] = 1, observation
                         count += 1
-                    chance = model.probability[outcome] * model.sensor.value[entry]
+                    probability = model.probability[outcome] * model.sensor.value[entry]
                     for then in range(model.action_count):
-                        sums[observation, then] += chance * values[successor, then]
+                        sums[observation, then] += probability * values[successor, then]
                     work += model.action_count
             for observation in listed[:count]:
                 future += highest(sums[observation])

@@ -10,7 +10,7 @@ from typing import Any
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.jit import kernel
-from pomdp_gym.core.streams import chance, uniform
+from pomdp_gym.core.streams import bernoulli, uniform
 
 from .backups import back_up, optimistic_action, refresh_choice, refresh_node
 from .lower import admit_vector, free_column
@@ -125,7 +125,7 @@ def _descend(search: Search) -> None:
     pools, status = search.pools, search.status[0]
     node = pools.nodes[search.path[status.depth]]
     bounds = refresh_node(search, node)
-    if status.kind == POLICY_TRIAL and not chance(search.stream, EXPLORATION):
+    if status.kind == POLICY_TRIAL and not bernoulli(search.stream, EXPLORATION):
         action = plain_int(pools.plans[bounds.plan].action)
     else:
         action = optimistic_action(search, node)
@@ -141,7 +141,7 @@ def _descend(search: Search) -> None:
         attach_node(search, choice.branches + slot, places, weights)
     status.depth += 1
     search.path[status.depth] = branch.node
-    if status.kind != POLICY_TRIAL and chance(search.stream, 1 / status.depth):
+    if status.kind != POLICY_TRIAL and bernoulli(search.stream, 1 / status.depth):
         places, weights = belief_of(pools, pools.nodes[branch.node])
         place = _draw_place(search.stream, places, weights)
         status.corner = states_of(search.split, branch.block)[place]

@@ -229,15 +229,15 @@ def _nth_option(options: Integers, rank: int) -> tuple[int, int, int]:
 def _prior(lengths: Integers, layout: Integers, blocked: Integers) -> float:
     """A layout's probability, when each ship in turn is uniform among the places open to it."""
     blocked[:] = 0
-    chance = 1.0
+    probability = 1.0
     for ship, length in enumerate(lengths):
         places = 0
         for y in range(len(blocked)):
             places += _count(_room(blocked, length, 0, y)) + _count(_room(blocked, length, 1, y))
-        chance /= places
+        probability /= places
         x, y = layout[ship, SHIP_X], layout[ship, SHIP_Y]
         _block(blocked, length, x, y, layout[ship, SHIP_IS_VERTICAL])
-    return chance
+    return probability
 
 
 @kernel
@@ -284,11 +284,11 @@ def _draw_layouts(
 
 @kernel
 def _occupancy(size: int, lengths: Integers, layouts: Integers, weights: Floats) -> Floats:
-    chances = np.zeros(size * size)
+    probabilities = np.zeros(size * size)
     for i, weight in enumerate(weights):
         for ship, length in enumerate(lengths):
             first = layouts[i, ship, SHIP_Y] * size + layouts[i, ship, SHIP_X]
             stride = size if layouts[i, ship, SHIP_IS_VERTICAL] else 1
             for along in range(length):
-                chances[first + along * stride] += weight
-    return chances
+                probabilities[first + along * stride] += weight
+    return probabilities

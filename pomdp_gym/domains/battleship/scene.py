@@ -47,8 +47,8 @@ class BattleshipScene(Scene[Battleship]):
         grid, (fired, hit) = self.grid, self._shots(snapshot)
         if snapshot.belief is not None and not snapshot.terminated:
             decks = self.cells[self.model.occupied(snapshot.state) & snapshot.reveal].tolist()
-            chances = self._chances(snapshot.belief) * ~fired
-            grid.heat(canvas, self.cells, chances, WATER, {(x, y) for x, y in decks})
+            probabilities = self._probabilities(snapshot.belief) * ~fired
+            grid.heat(canvas, self.cells, probabilities, WATER, {(x, y) for x, y in decks})
         for length, (x, y, vertical) in self._ships(snapshot):
             half = (length - 1) / 2
             at = grid.centre(x, y + half) if vertical else grid.centre(x + half, y)
@@ -69,8 +69,10 @@ class BattleshipScene(Scene[Battleship]):
         ships = self.model.occupied(snapshot.state) & snapshot.reveal
         maps = [self._map("sea", np.select([hit, fired, ships], ["X", "o", "#"], "."))]
         if snapshot.belief is not None:
-            chances = list(map(tenths, self._chances(snapshot.belief)))
-            maps.append(self._map("ships, tenths", np.select([hit, fired], ["X", " "], chances)))
+            probabilities = list(map(tenths, self._probabilities(snapshot.belief)))
+            maps.append(
+                self._map("ships, tenths", np.select([hit, fired], ["X", " "], probabilities))
+            )
         return [*side_by_side(*maps), "X hit, o miss, # ship; fire at x3y7 for column 3, row 7"]
 
     def legend(self, snapshot: Snapshot) -> Legend:
@@ -116,13 +118,15 @@ class BattleshipScene(Scene[Battleship]):
             list(zip(self.model.lengths, places.tolist(), strict=True)) if snapshot.reveal else []
         )
 
-    def _chances(self, belief: Belief) -> Floats:
+    def _probabilities(self, belief: Belief) -> Floats:
         """The probability of a ship on each cell."""
         states, weights = weighted(belief)
-        size, chances = self.model.size, np.zeros(len(self.cells))
+        size, probabilities = self.model.size, np.zeros(len(self.cells))
         for number, length in enumerate(self.model.lengths):
             first = FIRST_SHIP + SHIP_ENTRIES * number
             x, y, vertical = states[:, first : first + SHIP_ENTRIES].T
             cells = y * size + x + np.arange(length)[:, None] * np.where(vertical, size, 1)
-            chances += np.bincount(cells.ravel(), np.tile(weights, length), len(chances))
-        return chances
+            probabilities += np.bincount(
+                cells.ravel(), np.tile(weights, length), len(probabilities)
+            )
+        return probabilities

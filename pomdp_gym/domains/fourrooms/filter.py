@@ -151,17 +151,17 @@ class FourRoomsBelief:
         return np.where(unseen > 1e-12, unseen, 0) / _unseen_free(self._model, chart)
 
     def marginal(self, entry: int, size: int) -> Floats:
-        state, chances = self._state, np.zeros(size)
+        state, probabilities = self._state, np.zeros(size)
         if entry in (X, Y):
             found = np.bincount(state.shifts[:, entry] + state.place[entry], self._weights)
-            chances[: len(found)] = found
+            probabilities[: len(found)] = found
         elif entry in (HEADING, STEPS):
-            chances[state.heading if entry == HEADING else state.steps] = 1
+            probabilities[state.heading if entry == HEADING else state.steps] = 1
         elif entry in (GOAL_X, GOAL_Y):
-            chances[: self._model.size] = self._goal.sum(axis=int(entry == GOAL_X))
+            probabilities[: self._model.size] = self._goal.sum(axis=int(entry == GOAL_X))
         else:
-            chances[: self._model.size] = self._gaps[entry - NORTH_GAP]
-        return chances
+            probabilities[: self._model.size] = self._gaps[entry - NORTH_GAP]
+        return probabilities
 
     def joint(self, x_entry: int, y_entry: int) -> Floats:
         """[x, y] The distribution of the goal's cell or of the agent's, as the scene draws them."""

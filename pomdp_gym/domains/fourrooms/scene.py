@@ -42,17 +42,17 @@ class FourRoomsScene(Scene[FourRooms]):
         self._draw_rooms(canvas)
         # The goal may be in a gap, but shading every cell that may be a gap would hide the walls.
         is_open = (self._cells != self.model.size // 2).all(axis=1)
-        for (x, y), chance in self._gaps(snapshot, belief).items():
-            canvas.box(grid.rect(x, y), mix(WALL, FLOOR, round(chance, 2)))
-            is_open[x * self.model.size + y] = chance > 0.5
+        for (x, y), probability in self._gaps(snapshot, belief).items():
+            canvas.box(grid.rect(x, y), mix(WALL, FLOOR, round(probability, 2)))
+            is_open[x * self.model.size + y] = probability > 0.5
         if belief is not None:
-            grid.heat(canvas, self._cells, self._chances(belief, GOAL_X, GOAL_Y) * is_open)
+            grid.heat(canvas, self._cells, self._probabilities(belief, GOAL_X, GOAL_Y) * is_open)
         if snapshot.reveal:
             for x, y in self._cells_in_sight(snapshot):
                 grid.tile(canvas, x, y, LIT)
         # The belief stops one step short of the goal, and would look like a second agent.
         if belief is not None and not snapshot.terminated:
-            self._draw_places(canvas, snapshot, self._chances(belief, X, Y))
+            self._draw_places(canvas, snapshot, self._probabilities(belief, X, Y))
         if snapshot.reveal:
             state, size = snapshot.state, max(14, 1.15 * grid.cell)
             canvas.picture(marks.FLAG, grid.centre(state[GOAL_X], state[GOAL_Y]), size * 1.15)
@@ -72,15 +72,15 @@ class FourRoomsScene(Scene[FourRooms]):
         canvas.box(centre.inflate(floor.w - grid.cell, 0), WALL)
         canvas.box(centre.inflate(0, floor.h - grid.cell), WALL)
 
-    def _draw_places(self, canvas: Canvas, snapshot: Snapshot, chances: Floats) -> None:
+    def _draw_places(self, canvas: Canvas, snapshot: Snapshot, probabilities: Floats) -> None:
         """Where the agent believes that it is."""
         grid = self.grid
-        for index in np.argsort(-chances, kind="stable")[:_MOST_SPECKS].tolist():
+        for index in np.argsort(-probabilities, kind="stable")[:_MOST_SPECKS].tolist():
             at = grid.centre(*divmod(index, self.model.size))
-            if chances[index] > 1 - 1e-9:
+            if probabilities[index] > 1 - 1e-9:
                 canvas.picture(marks.POINTER, at, max(14, 1.15 * grid.cell), _angle(snapshot))
-            elif chances[index] > 0:
-                size = grid.cell * (0.16 + 0.6 * math.sqrt(chances[index]))
+            elif probabilities[index] > 0:
+                size = grid.cell * (0.16 + 0.6 * math.sqrt(probabilities[index]))
                 canvas.picture(marks.dot(INK), at, 2 * round(size / 2))
 
     def _draw_view(self, canvas: Canvas, snapshot: Snapshot, grid: Grid) -> None:
@@ -110,9 +110,11 @@ class FourRoomsScene(Scene[FourRooms]):
         lines = [*side_by_side(*blocks), "G goal, # wall, ? unseen; the arrow is the agent"]
         if (belief := self._drawable(snapshot.belief)) is not None:
             for name, entries in (("agent", (X, Y)), ("goal", (GOAL_X, GOAL_Y))):
-                chances = self._chances(belief, *entries)
-                cell = divmod(int(chances.argmax()), self.model.size)
-                lines.append(f"likeliest cell of the {name}: {cell}, {percent(chances.max())}")
+                probabilities = self._probabilities(belief, *entries)
+                cell = divmod(int(probabilities.argmax()), self.model.size)
+                lines.append(
+                    f"likeliest cell of the {name}: {cell}, {percent(probabilities.max())}"
+                )
         return lines
 
     def legend(self, snapshot: Snapshot) -> Legend:
@@ -137,7 +139,7 @@ class FourRoomsScene(Scene[FourRooms]):
         """The belief if it gives cells' probabilities exactly, or else rows drawn from it once."""
         return belief if belief is None or hasattr(belief, "joint") else weighted(belief, _DRAWS)
 
-    def _chances(self, belief: Belief, x: int, y: int) -> Floats:
+    def _probabilities(self, belief: Belief, x: int, y: int) -> Floats:
         """The probability of each cell, for the pair of state entries that give one."""
         if hasattr(belief, "joint"):
             return np.asarray(belief.joint(x, y), np.float64).ravel()
@@ -146,15 +148,15 @@ class FourRoomsScene(Scene[FourRooms]):
         return np.asarray(np.bincount(cells, weights, self.model.size**2), np.float64)
 
     def _gaps(self, snapshot: Snapshot, belief: Belief | None) -> dict[tuple[int, int], float]:
-        """The chance of a gap in each cell of the inner walls that may have one."""
+        """The probability of a gap in each cell of the inner walls that may have one."""
         if snapshot.reveal or belief is None:
             belief = WeightedStates(snapshot.state[None], np.ones(1))
         middle, gaps = self.model.size // 2, {}
         for entry in range(rooms.NORTH_GAP, rooms.STEPS):
-            chances = belief.marginal(entry, self.model.size)
+            probabilities = belief.marginal(entry, self.model.size)
             upright = entry in (rooms.NORTH_GAP, rooms.SOUTH_GAP)
-            for place in np.flatnonzero(chances).tolist():
-                gaps[(middle, place) if upright else (place, middle)] = float(chances[place])
+            for place in np.flatnonzero(probabilities).tolist():
+                gaps[(middle, place) if upright else (place, middle)] = float(probabilities[place])
         return gaps
 
     def _cells_in_sight(self, snapshot: Snapshot) -> Array:

@@ -45,14 +45,16 @@ class HeavenHellScene(Scene[HeavenHell]):
                 canvas.picture(marks.ROBOT, at, grid.cell * (0.58 if shared else 0.76))
         if cell == PRIEST:
             self._draw_advice(canvas, _SIDES[snapshot.observation[0] - PRIEST])
-        for side, chance in enumerate(self._chances(snapshot)):
+        for side, probability in enumerate(self._probabilities(snapshot)):
             door = grid.rect(*CELLS[_ENDS[side]])
             track = Rect(0, door.bottom + 70, 176, 18)
             track.left = door.right + 8 - track.w if side else door.left - 8
             label = f"P(heaven {_SIDES[side]})"
             canvas.text(label, (track.centerx, track.top - 44), 17)
-            canvas.text(percent(chance), (track.centerx, track.top - 18), 24, BELIEF, bold=True)
-            canvas.bar(track, chance)
+            canvas.text(
+                percent(probability), (track.centerx, track.top - 18), 24, BELIEF, bold=True
+            )
+            canvas.bar(track, probability)
 
     def _draw_advice(self, canvas: Canvas, side: str) -> None:
         priest = self.grid.rect(*CELLS[PRIEST])
@@ -70,8 +72,8 @@ class HeavenHellScene(Scene[HeavenHell]):
         symbols[CELLS[_cell(snapshot)]] = "A"
         lines = self.grid.text(lambda x, y: symbols.get((x, y), " "))
         lines.append("A agent, P priest, + heaven, - hell")
-        for name, chance in zip(_SIDES, self._chances(snapshot), strict=False):
-            lines.append(f"{f'P(heaven {name})':15} {text_bar(chance)} {percent(chance)}")
+        for name, probability in zip(_SIDES, self._probabilities(snapshot), strict=False):
+            lines.append(f"{f'P(heaven {name})':15} {text_bar(probability)} {percent(probability)}")
         return lines
 
     def legend(self, snapshot: Snapshot) -> Legend:
@@ -83,11 +85,11 @@ class HeavenHellScene(Scene[HeavenHell]):
         ]
         return signs if snapshot.belief is None else [*signs, (marks.BELIEF_BAR, "belief")]
 
-    def _chances(self, snapshot: Snapshot) -> list[float]:
+    def _probabilities(self, snapshot: Snapshot) -> list[float]:
         if snapshot.belief is None:
             return []
         joint = snapshot.belief.marginal(0, self.model.state_count).reshape(2, -1)
-        return [float(chance) for chance in joint.sum(axis=1)]
+        return [float(probability) for probability in joint.sum(axis=1)]
 
 
 def _cell(snapshot: Snapshot) -> int:

@@ -43,8 +43,8 @@ class Rules(NamedTuple):
     no_reading: int
     """What every beam reads at reset, in a compact observation."""
     beam_row: Array
-    """[state, beam] The row of `reading_chance` that the beam draws from."""
-    reading_chance: Floats
+    """[state, beam] The row of `reading_probability` that the beam draws from."""
+    reading_probability: Floats
     """[rows, no_reading + 1]"""
     reading_cumulative: Floats
 
@@ -205,7 +205,7 @@ class LaserTag(Model):
             same_cell=self.same_cell,
             no_reading=self.no_reading,
             beam_row=beam_row.reshape(self.ranges.shape).astype(np.uint8),
-            reading_chance=np.diff(cumulative, axis=1, prepend=0),
+            reading_probability=np.diff(cumulative, axis=1, prepend=0),
             reading_cumulative=cumulative,
         )
 
@@ -259,7 +259,7 @@ def _likelihood(rules: Rules, action: int, state: Integers, observation: Integer
         return 0.0
     probability = 1.0
     for beam in range(BEAMS):
-        probability *= rules.reading_chance[rules.beam_row[state[0], beam], observation[beam]]
+        probability *= rules.reading_probability[rules.beam_row[state[0], beam], observation[beam]]
     return probability
 
 

@@ -83,21 +83,21 @@ class LightDarkScene(Scene[LightDark]):
     def _draw_belief(self, canvas: Canvas, belief: WeightedStates) -> None:
         positions, count = belief.states[:, 0], 2 * self.radius + 1
         bars = min(count, _MOST_BARS)
-        chances = np.bincount((positions + self.radius) * bars // count, belief.weights, bars)
-        top, width = float(chances.max()), min(24, max(3, (_CHART.w - 2 * _MARGIN) // bars))
+        probabilities = np.bincount((positions + self.radius) * bars // count, belief.weights, bars)
+        top, width = float(probabilities.max()), min(24, max(3, (_CHART.w - 2 * _MARGIN) // bars))
         # A flat belief stays low, so that it does not look like knowledge.
         full = max(top, 0.08)
         canvas.box(Rect(_CHART.left, _CHART.bottom, _CHART.w, 1), LINE)
-        for bar in np.flatnonzero(chances > 1e-3 * top).tolist():
+        for bar in np.flatnonzero(probabilities > 1e-3 * top).tolist():
             x = self._x((bar + 0.5) * count / bars - 0.5 - self.radius)
-            height = max(1, round(chances[bar] / full * _CHART.h))
+            height = max(1, round(probabilities[bar] / full * _CHART.h))
             canvas.box(Rect(round(x - width / 2), _CHART.bottom - height, width, height), BELIEF)
         note = f"tallest bar: {percent(top)}"
         canvas.text(note, (_CHART.right, _CHART.bottom + 13), 13, MUTED, anchor="midright")
         near = np.abs(positions) <= self._near
-        chances = np.bincount(positions[near] + self._near, belief.weights[near])
-        for column, chance in enumerate(chances.tolist()):
-            self.grid.tile(canvas, column, 0, shade(chance / full))
+        probabilities = np.bincount(positions[near] + self._near, belief.weights[near])
+        for column, probability in enumerate(probabilities.tolist()):
+            self.grid.tile(canvas, column, 0, shade(probability / full))
 
     def text(self, snapshot: Snapshot) -> list[str]:
         columns = min(2 * self.radius + 1, 61)
@@ -112,8 +112,8 @@ class LightDarkScene(Scene[LightDark]):
         lines = ["".join(line)]
         if snapshot.belief is not None:
             states, weights = weighted(snapshot.belief)
-            chances = np.bincount(column(states[:, 0]), weights, columns)
-            lines.append("".join(map(tenths, chances)) + " belief, tenths")
+            probabilities = np.bincount(column(states[:, 0]), weights, columns)
+            lines.append("".join(map(tenths, probabilities)) + " belief, tenths")
         key = f"G goal at 0, L light at {self.model.rules.light}, A agent, ends ±{self.radius}"
         return [*lines, key, *super().text(snapshot)]
 

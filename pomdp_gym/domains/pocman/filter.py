@@ -117,17 +117,17 @@ class PocManBelief:
     def marginal(self, entry: int, size: int) -> Floats:
         rules, state = self._model.rules, self._state
         if entry in (AGENT, POWER):
-            values, chances = [state.agent if entry == AGENT else state.power], np.ones(1)
+            values, probabilities = [state.agent if entry == AGENT else state.power], np.ones(1)
         elif FIRST_GHOST <= entry < rules.first_food:
             is_heading, ghost = divmod(entry - FIRST_GHOST, rules.ghosts)
             values = self._tracker.heading if is_heading else self._tracker.cell  # type: ignore[assignment]
-            chances = self._poses[ghost]
+            probabilities = self._poses[ghost]
         else:
             place = state.entered if entry == JUST_ATE else entry - rules.first_food
             counts = place != NO_FOOD if entry == JUST_ATE else state.food.uneaten[place]
-            chance = self.first_food[place] * counts
-            values, chances = [0, 1], np.array([1 - chance, chance])
-        return np.asarray(np.bincount(values, chances, size), np.float64)
+            probability = self.first_food[place] * counts
+            values, probabilities = [0, 1], np.array([1 - probability, probability])
+        return np.asarray(np.bincount(values, probabilities, size), np.float64)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         rules, state = self._model.rules, self._state

@@ -60,20 +60,20 @@ def smell_and_eat(rules: Rules, food: Food, agent: int, smells: bool) -> Food | 
 
 def draw_food(rules: Rules, food: Food, count: int, stream: Integers) -> tuple[Array, Floats]:
     """[count, places] Independent draws of the food at the start, and each place's probability."""
-    certain, chance = _certain(rules), rules.food_probability
+    certain, probability = _certain(rules), rules.food_probability
     clauses = _open_clauses(food)
     clauses = clauses[~clauses[:, certain].any(axis=1)]
     held = np.zeros((len(certain), -(-count // 64)), np.uint64)
     held[food.possible] = ~np.uint64(0)
     forced = np.zeros_like(held)
-    sweeps = min(MAX_SWEEPS, math.ceil(SWEEPS / chance)) if chance else 0
+    sweeps = min(MAX_SWEEPS, math.ceil(SWEEPS / probability)) if probability else 0
     free = np.flatnonzero(food.possible & ~certain)
-    fraction = min(round(chance * 2**PROBABILITY_BITS), 2**PROBABILITY_BITS - 1)
+    fraction = min(round(probability * 2**PROBABILITY_BITS), 2**PROBABILITY_BITS - 1)
     _gibbs(*_lists(clauses), *_lists(clauses.T), free, fraction, sweeps, held, forced, stream)
     # Averaging each place's conditional probability has less noise than counting its draws.
     needed = np.bitwise_count(forced).mean(axis=1) / 64
-    chances = np.where(certain, 1.0, food.possible * (needed + (1 - needed) * chance))
-    return np.unpackbits(held.view(np.uint8), axis=1, count=count).T, chances
+    probabilities = np.where(certain, 1.0, food.possible * (needed + (1 - needed) * probability))
+    return np.unpackbits(held.view(np.uint8), axis=1, count=count).T, probabilities
 
 
 def _certain(rules: Rules) -> Bools:

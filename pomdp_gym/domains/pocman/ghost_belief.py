@@ -128,14 +128,14 @@ class GhostTracker:
         count = maze.candidate_count[cell, heading]
         for choice, direction in enumerate(maze.candidates[cell, heading].T):
             options.append((direction, direction, wanders * (choice < count) / count))
-        directions, headings, chances = map(np.array, zip(*options, strict=True))
+        directions, headings, probabilities = map(np.array, zip(*options, strict=True))
         reached = maze.neighbour[cell, directions]
         collides = (cell == agent) | (reached == agent)
 
         def among(chosen: Bools) -> _Moves:
-            option, source = np.nonzero(chosen & (chances > 0))
+            option, source = np.nonzero(chosen & (probabilities > 0))
             target = self._pose[reached, headings][option, source]
-            return _Moves(source.copy(), target, chances[option, source].astype(np.float32))
+            return _Moves(source.copy(), target, probabilities[option, source].astype(np.float32))
 
         return among(~collides), among(collides)
 

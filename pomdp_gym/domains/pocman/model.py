@@ -10,7 +10,7 @@ from ...core.arrays import Array, Integers
 from ...core.checks import check_integer, check_number, check_probability
 from ...core.jit import compiled
 from ...core.model import Dynamics, Model
-from ...core.streams import below, chance
+from ...core.streams import below, bernoulli
 from ..compass import DIRECTION_NAMES
 from .maze import (
     FIRST_MOVE_BIT,
@@ -209,7 +209,7 @@ def _start(rules: Rules, state: Integers, stream: Integers) -> None:
         state[FIRST_GHOST + ghost] = rules.maze.ghost_starts[ghost]
         state[rules.first_heading + ghost] = NO_HEADING
     for place in range(len(rules.maze.food_cells)):
-        drawn = chance(stream, rules.food_probability)
+        drawn = bernoulli(stream, rules.food_probability)
         state[rules.first_food + place] = drawn | rules.maze.is_pill[place]
 
 
@@ -254,9 +254,9 @@ def _move_ghost(rules: Rules, state: Integers, ghost: int, stream: Integers) -> 
     near = maze.distance[agent, cell] < rules.ghost_range
     next_heading = NO_HEADING
     if near and state[POWER] > 0:
-        slips = heading != NO_HEADING and chance(stream, rules.slip_probability)
+        slips = heading != NO_HEADING and bernoulli(stream, rules.slip_probability)
         direction = NO_HEADING if slips else maze.flee[agent, cell, heading]
-    elif near and chance(stream, rules.chase_probability):
+    elif near and bernoulli(stream, rules.chase_probability):
         direction = maze.chase[agent, cell, heading]
     else:
         choice = below(stream, maze.candidate_count[cell, heading])

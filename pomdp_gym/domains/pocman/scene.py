@@ -137,10 +137,12 @@ class PocManScene(Scene[PocMan]):
         symbols |= dict.fromkeys(self._ghosts(snapshot), "G")
         maps = [["maze", *self.grid.text(lambda x, y: symbols.get((x, y), "#"))]]
         if snapshot.belief is not None:
-            chances = dict(
+            probabilities = dict(
                 zip(self.cells, map(tenths, self._beliefs(snapshot.belief)[0]), strict=True)
             )
-            maps.append(["ghosts, tenths", *self.grid.text(lambda x, y: chances.get((x, y), "#"))])
+            maps.append(
+                ["ghosts, tenths", *self.grid.text(lambda x, y: probabilities.get((x, y), "#"))]
+            )
         power = f"; power {snapshot.state[POWER]}" if snapshot.state[POWER] else ""
         return [*side_by_side(*maps), f"P PocMan, G ghost, . food, o pill, # wall{power}"]
 
@@ -170,7 +172,7 @@ class PocManScene(Scene[PocMan]):
         return list(zip(cells, maze.is_pill[shown].tolist(), strict=True))
 
     def _beliefs(self, belief: Belief) -> tuple[Floats, Floats]:
-        """The expected number of ghosts in each cell, up to 1, and each place's chance of food."""
+        """The expected ghosts in each cell, up to 1, and each place's probability of food."""
         rules, ghosts = self.model.rules, np.zeros(len(self.cells))
         for entry in range(FIRST_GHOST, rules.first_heading):
             ghosts += belief.marginal(entry, len(self.cells))

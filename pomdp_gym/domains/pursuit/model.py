@@ -88,15 +88,15 @@ class Pursuit:
         }
 
     def _flight(self, robot: Integers, opponent: Integers) -> Array:
-        """[states, 5] The chance that the opponent tries each direction, or stays."""
-        chances = np.empty((len(robot), 5))
+        """[states, 5] The probability that the opponent tries each direction, or stays."""
+        probabilities = np.empty((len(robot), 5))
         per_axis = self.flee_probability / 2
         for axis, (forward, backward) in enumerate([(EAST, WEST), (NORTH, SOUTH)]):
             lead = np.sign(self.cells[opponent, axis] - self.cells[robot, axis])
-            chances[:, forward] = per_axis * (1 + lead) / 2
-            chances[:, backward] = per_axis * (1 - lead) / 2
-        chances[:, -1] = 1 - self.flee_probability
-        return chances
+            probabilities[:, forward] = per_axis * (1 + lead) / 2
+            probabilities[:, backward] = per_axis * (1 - lead) / 2
+        probabilities[:, -1] = 1 - self.flee_probability
+        return probabilities
 
 
 @compiled

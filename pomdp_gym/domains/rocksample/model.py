@@ -12,7 +12,7 @@ from ...core.arrays import Array, Floats, Integers
 from ...core.checks import check_integer, check_number, check_positive, check_probability
 from ...core.jit import compiled
 from ...core.model import Dynamics, Model, Variable
-from ...core.streams import chance
+from ...core.streams import bernoulli
 from ...core.tables import Tables
 from ..compass import DIRECTION_NAMES, EAST, STEP_X, STEP_Y
 
@@ -251,7 +251,7 @@ class RockSample15x15(RockSample):
 def _start(rules: Rules, state: Integers, stream: Integers) -> None:
     state[X], state[Y] = rules.start_x, rules.start_y
     for entry in range(FIRST_ROCK, len(state)):
-        state[entry] = chance(stream, rules.good_probability)
+        state[entry] = bernoulli(stream, rules.good_probability)
 
 
 @compiled
@@ -272,7 +272,7 @@ def _step(
     _observe_place(rules, state, observation, stream)
     if action >= FIRST_CHECK:
         rock = action - FIRST_CHECK
-        wrong = not chance(stream, rules.accuracy[state[X], state[Y], rock])
+        wrong = not bernoulli(stream, rules.accuracy[state[X], state[Y], rock])
         observation[READING] = state[FIRST_ROCK + rock] ^ wrong
     return reward, terminated
 

@@ -57,9 +57,9 @@ class RockSampleScene(Scene[RockSample]):
             canvas.text(letter, at, 17, style.GOOD, bold=True)
 
     def draw(self, canvas: Canvas, snapshot: Snapshot) -> None:
-        grid, chances, rover = self.grid, self._chances(snapshot), _rover(snapshot)
-        for cell, chance in zip(self.rocks, chances or (), strict=False):
-            grid.tile(canvas, *cell, shade(chance, WHITE))
+        grid, probabilities, rover = self.grid, self._probabilities(snapshot), _rover(snapshot)
+        for cell, probability in zip(self.rocks, probabilities or (), strict=False):
+            grid.tile(canvas, *cell, shade(probability, WHITE))
         checked = _checked(snapshot)
         if checked is not None:
             target = grid.centre(*self.rocks[checked])
@@ -79,7 +79,7 @@ class RockSampleScene(Scene[RockSample]):
             x, y = self.rocks[checked]
             sign = marks.TICK if snapshot.observation[READING] == GOOD else marks.CROSS
             canvas.picture(sign, grid.centre(x + 0.4, y + 0.4), max(16, 0.42 * grid.cell))
-        self._draw_table(canvas, snapshot, chances)
+        self._draw_table(canvas, snapshot, probabilities)
 
     def _draw_rover(self, canvas: Canvas, snapshot: Snapshot) -> None:
         x, y = _rover(snapshot)
@@ -93,10 +93,14 @@ class RockSampleScene(Scene[RockSample]):
             sign = marks.TICK if snapshot.reward > 0 else marks.CROSS
             canvas.picture(sign, self.grid.centre(x + 0.4, y + 0.4), max(16, 0.42 * self._icon))
 
-    def _draw_table(self, canvas: Canvas, snapshot: Snapshot, chances: list[float] | None) -> None:
-        title, colour = ("P(good)", BELIEF) if chances else ("check accuracy", OBSERVED)
+    def _draw_table(
+        self, canvas: Canvas, snapshot: Snapshot, probabilities: list[float] | None
+    ) -> None:
+        title, colour = ("P(good)", BELIEF) if probabilities else ("check accuracy", OBSERVED)
         canvas.text(title, (_TABLE.right, _TABLE.top - 16), 15, anchor="midright", bold=True)
-        shares = (chances or self.model.rules.accuracy[_rover(snapshot)].tolist())[:_MOST_ROWS]
+        shares = (probabilities or self.model.rules.accuracy[_rover(snapshot)].tolist())[
+            :_MOST_ROWS
+        ]
         pitch = min(38, _TABLE.h // len(shares))
         for rock, share in enumerate(shares):
             y = _TABLE.top + pitch * rock + pitch // 2
@@ -108,7 +112,7 @@ class RockSampleScene(Scene[RockSample]):
             canvas.text(f"and {more} more", _TABLE.bottomright, 12, MUTED, anchor="midright")
 
     def text(self, snapshot: Snapshot) -> list[str]:
-        chances, width = self._chances(snapshot), len(str(len(self.rocks) - 1)) + 1
+        probabilities, width = self._probabilities(snapshot), len(str(len(self.rocks) - 1)) + 1
         kinds = [{GOOD_ROCK: "+", ROCK: "-"}.get(_look(snapshot, i), "?") for i in self._numbers]
         symbols = {cell: f"{rock}{kinds[rock]}" for rock, cell in enumerate(self.rocks)}
         rover = _rover(snapshot)
@@ -117,7 +121,7 @@ class RockSampleScene(Scene[RockSample]):
         rows = self.grid.text(lambda x, y: symbols.get((x, y), ". ").rjust(width))
         table = [
             f"P({i:>{width - 1}} good) {text_bar(p, 10)} {percent(p)}"
-            for i, p in enumerate(chances or ())
+            for i, p in enumerate(probabilities or ())
         ]
         key = f"R rover at {rover}, + good rock, - bad rock, ? unknown rock, > exit"
         return [*side_by_side([f"{row} >" for row in rows], table), key]
@@ -147,7 +151,7 @@ class RockSampleScene(Scene[RockSample]):
     def _numbers(self) -> range:
         return range(len(self.rocks))
 
-    def _chances(self, snapshot: Snapshot) -> list[float] | None:
+    def _probabilities(self, snapshot: Snapshot) -> list[float] | None:
         if snapshot.belief is None:
             return None
         return [float(snapshot.belief.marginal(FIRST_ROCK + i, 2)[GOOD]) for i in self._numbers]

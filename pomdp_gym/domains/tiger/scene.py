@@ -57,13 +57,13 @@ class TigerScene(Scene[Tiger]):
             if snapshot.belief is None:
                 canvas.text(f"{_SIDES[side]} door", (x, _GROUND + 72), 20, MUTED)
                 continue
-            chance = snapshot.belief.marginal(0, 2)[side]
+            probability = snapshot.belief.marginal(0, 2)[side]
             track = Rect(x - 125, _GROUND + 78, 250, 24)
             label_y = track.top - 22
             canvas.text(f"P(tiger {_SIDES[side]})", (track.left, label_y), 19, anchor="midleft")
             corner = (track.right, label_y)
-            canvas.text(percent(chance), corner, 24, BELIEF, anchor="midright", bold=True)
-            canvas.bar(track, chance)
+            canvas.text(percent(probability), corner, 24, BELIEF, anchor="midright", bold=True)
+            canvas.bar(track, probability)
 
     def _has_tiger(self, snapshot: Snapshot, side: int) -> bool | None:
         """Whether to show the tiger behind a door, or None to show the door shut."""
@@ -80,8 +80,10 @@ class TigerScene(Scene[Tiger]):
             doors.append(f" {inside:^7} " if side == _opened(snapshot) else f"[{inside:^7}]")
         lines = ["  left       right", "  ".join(doors), *super().text(snapshot)]
         if snapshot.belief is not None:
-            for name, chance in zip(_SIDES, snapshot.belief.marginal(0, 2), strict=True):
-                lines.append(f"{f'P(tiger {name})':14} {text_bar(chance)} {percent(chance)}")
+            for name, probability in zip(_SIDES, snapshot.belief.marginal(0, 2), strict=True):
+                lines.append(
+                    f"{f'P(tiger {name})':14} {text_bar(probability)} {percent(probability)}"
+                )
         return lines
 
     def legend(self, snapshot: Snapshot) -> Legend:

@@ -81,18 +81,20 @@ class TMazeScene(Scene[TMaze]):
         for x in range(1, self._last):
             self.grid.tile(canvas, x, 1, colour)
 
-    def _draw_caption(self, canvas: Canvas, side: int, chance: float | None) -> None:
+    def _draw_caption(self, canvas: Canvas, side: int, probability: float | None) -> None:
         bounds = self.grid.bounds
         y = bounds.top - 62 if side == NORTH else bounds.bottom + 36
-        if chance is None:
+        if probability is None:
             canvas.text(
                 _SIDES[side], (self._arm(side)[0], y + (36 if side == NORTH else -10)), 16, MUTED
             )
             return
         track = Rect(bounds.right - 243, y + 19, 250, 20)
         canvas.text(f"P(goal {_SIDES[side]})", (track.left, y), 19, anchor="midleft")
-        canvas.text(percent(chance), (track.right, y), 24, BELIEF, anchor="midright", bold=True)
-        canvas.bar(track, chance)
+        canvas.text(
+            percent(probability), (track.right, y), 24, BELIEF, anchor="midright", bold=True
+        )
+        canvas.bar(track, probability)
 
     def text(self, snapshot: Snapshot) -> list[str]:
         goal, position = self._known(snapshot)
@@ -107,8 +109,8 @@ class TMazeScene(Scene[TMaze]):
         lines = [indent + arms[NORTH], " ".join(corridor), indent + arms[SOUTH]]
         lines.append(f"A agent, {place}; G goal")
         if (beliefs := self._beliefs(snapshot)) is not None:
-            for side, chance in zip(_SIDES, beliefs.sum(axis=1), strict=True):
-                lines.append(f"P(goal {side}) {text_bar(chance)} {percent(chance)}")
+            for side, probability in zip(_SIDES, beliefs.sum(axis=1), strict=True):
+                lines.append(f"P(goal {side}) {text_bar(probability)} {percent(probability)}")
         return lines
 
     def legend(self, snapshot: Snapshot) -> Legend:
