@@ -16,8 +16,8 @@ from ..core.routines import Routine
 from ..core.spaces import RowFormat
 from .generator import StreamBits
 
-START, FIRST_OBSERVATION, STEP, LIKELIHOOD, SUCCESS = range(5)
-FUNCTIONS = ("start", "first_observation", "step", "likelihood", "success")
+START, FIRST_OBSERVATION, STEP, LIKELIHOOD, LOG_LIKELIHOOD, SUCCESS = range(6)
+FUNCTIONS = ("start", "first_observation", "step", "likelihood", "log_likelihood", "success")
 
 _interpreters: "weakref.WeakValueDictionary[int, Interpreter]" = weakref.WeakValueDictionary()
 
@@ -60,7 +60,7 @@ class Interpreter:
     ) -> tuple[float, bool]:
         formats, draws = self._formats, self._draws
         rows = state.view(formats.state.dtype), action.view(formats.action.dtype), other
-        if function in (LIKELIHOOD, SUCCESS):
+        if function in (LIKELIHOOD, LOG_LIKELIHOOD, SUCCESS):
             return self._methods[function](*rows), False
         draws.stream[0] = stream[0]
         result = self._methods[function](*rows, draws.rng)
@@ -104,20 +104,27 @@ class Interpreter:
         )
         return reward, terminated
 
-    def _likelihood(self, state: Array, action: Array, other: Integers) -> float:
+    def _log_likelihood(self, state: Array, action: Array, other: Integers) -> float:
+        return self._likelihood(state, action, other, "log_likelihood", -math.inf)
+
+    def _likelihood(
+        self, state: Array, action: Array, other: Integers, name: str = "likelihood", low: float = 0
+    ) -> float:
         formats = self._formats
         seen = other.view(formats.observation.dtype)
-        value = self._functions["likelihood"](
+        value = self._functions[name](
             _element(formats.action, action),
             _element(formats.state, state),
             _element(formats.observation, seen),
         )
+        if isinstance(value, Real) and value == low:
+            return low
         return _checked_number(
-            "likelihood",
+            name,
             value,
-            0,
+            low,
             math.inf,
-            lambda: f"likelihood({_show(action)}, {_show(state)}, {_show(seen)})",
+            lambda: f"{name}({_show(action)}, {_show(state)}, {_show(seen)})",
         )
 
     def _success(self, state: Array, action: Array, other: Integers) -> float:

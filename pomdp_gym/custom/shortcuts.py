@@ -41,6 +41,7 @@ def compile_shortcut(name: str, function: Callable[..., Any], formats: Formats) 
     """The routine for one of a user's functions. Raises whatever numba does if it cannot."""
     user = jitted(function)
     state_of, observation_of = map(_reader, (formats.state, formats.observation))
+    lowest_likelihood = -math.inf if name == "log_likelihood" else 0.0
     action_of = _same if formats.action.is_scalar else _copy
 
     def start(checks: _Checks, state: Array, stream: Integers) -> tuple[float, bool]:
@@ -77,7 +78,7 @@ def compile_shortcut(name: str, function: Callable[..., Any], formats: Formats) 
         checks: _Checks, action: Any, state: Array, observation: Array
     ) -> tuple[float, bool]:
         value = float(user(action_of(action), state_of(state), observation_of(observation)))
-        return value if 0 <= value < math.inf else math.nan, False
+        return value if lowest_likelihood <= value < math.inf else math.nan, False
 
     def success(checks: _Checks, state: Array, action: Any, after: Array) -> tuple[float, bool]:
         verdict = user(state_of(state), action_of(action), state_of(after))
@@ -90,6 +91,7 @@ def compile_shortcut(name: str, function: Callable[..., Any], formats: Formats) 
         "first_observation": (first_observation, state, observation, stream),
         "step": (step, state, action, observation, stream),
         "likelihood": (likelihood, action, state, observation),
+        "log_likelihood": (likelihood, action, state, observation),
         "success": (success, state, action, state),
     }
     shortcut, *kinds = shortcuts[name]

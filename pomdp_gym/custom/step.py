@@ -28,6 +28,7 @@ _FORMS = {
     "step": "state, action, rng",
     "first_observation": "state, rng",
     "likelihood": "action, next_state, observation",
+    "log_likelihood": "action, next_state, observation",
     "success": "state, action, next_state",
 }
 _TRIAL_EPISODES, _TRIAL_STEPS = 4, 16
@@ -43,6 +44,7 @@ def from_step(
     discount: float,
     first_observation: Callable[[Any, np.random.Generator], Any] | None = None,
     likelihood: Callable[[Any, Any, Any], float] | None = None,
+    log_likelihood: Callable[[Any, Any, Any], float] | None = None,
     success: Callable[[Any, Any, Any], bool] | None = None,
     reward_range: tuple[float, float] | None = None,
     max_steps: int | None = None,
@@ -63,12 +65,16 @@ def from_step(
             Discrete observations gain a last symbol, "nothing", and others are zeros.
         likelihood: `likelihood(action, next_state, observation)` gives the probability or density
             of the observation. Filters need it where observations seldom repeat.
+        log_likelihood: its logarithm, in its place. This does not underflow for a sharp sensor or
+            many readings, and is −inf where the observation is impossible.
         success: `success(state, action, next_state)` judges an episode by its last step.
         reward_range: the lowest and highest reward of a step, which planners use to scale search.
         max_steps: the step cap; by default as for `read_model`.
         compiled: False runs the functions in Python, with the same draws and no warning.
     """
-    given = (start, step, first_observation, likelihood, success)
+    if likelihood is not None and log_likelihood is not None:
+        raise ValueError("give likelihood or log_likelihood, not both")
+    given = (start, step, first_observation, likelihood, log_likelihood, success)
     functions: dict[str, Any] = {
         key: function
         for key, function in zip(_FORMS, given, strict=True)
@@ -149,7 +155,7 @@ def _trial(model: Model) -> Array:
         results += steps
         if model.dynamics.likelihood is not None and (going_on := ~steps.terminated).any():
             arrivals = (rows[going_on] for rows in (actions, steps.states, steps.observations))
-            results.append(simulator.likelihood_rows(*arrivals))
+            results.append(simulator.log_likelihood_rows(*arrivals))
         states = steps.states.copy()
         states[steps.terminated] = simulator.start_rows(int(steps.terminated.sum()), stream)[0]
     return np.concatenate([np.ravel(result) for result in results], dtype=np.float64)

@@ -10,14 +10,16 @@ import cloudpickle
 import numpy as np
 
 from ..core.arrays import Array, Integers
+from ..core.dynamics import Dynamics
 from ..core.jit import compiled
-from ..core.model import Dynamics, Model
+from ..core.model import Model
 from ..core.routines import Routine, call
 from .freezing import frozen, refusal
 from .interpreted import (
     FIRST_OBSERVATION,
     FUNCTIONS,
     LIKELIHOOD,
+    LOG_LIKELIHOOD,
     START,
     STEP,
     SUCCESS,
@@ -70,13 +72,15 @@ class StepModel(Model):
         handles = [
             self._shortcuts[name].handle if name in self._shortcuts else 0 for name in FUNCTIONS
         ]
-        judged = "success" in functions
+        judged, logarithmic = "success" in functions, "log_likelihood" in functions
+        likelihood = _likelihood if "likelihood" in functions else None
         super().__init__(
             dynamics=Dynamics(
                 start=_start,
                 step=_step,
                 first_observation=_observe if "first_observation" in functions else _observe_blank,
-                likelihood=_likelihood if "likelihood" in functions else None,
+                likelihood=_exp_log_likelihood if logarithmic else likelihood,
+                log_likelihood=_log_likelihood if logarithmic else None,
                 open_record=_note_state if judged else None,
                 judge=_judge if judged else None,
             ),
@@ -139,12 +143,27 @@ def _step(
 
 
 @compiled
-def _likelihood(rules: _Rules, action: Any, state: Array, observation: Array) -> float:
-    shortcut = rules.shortcuts[LIKELIHOOD]
+def _weigh(rules: _Rules, function: int, action: Any, state: Array, observation: Array) -> float:
+    shortcut = rules.shortcuts[function]
     value = call(shortcut, action, state, observation)[0] if shortcut else math.nan
     if math.isnan(value):
-        return call(rules.python, LIKELIHOOD, state, _as_array(action), observation, state[:0])[0]
+        return call(rules.python, function, state, _as_array(action), observation, state[:0])[0]
     return value
+
+
+@compiled
+def _likelihood(rules: _Rules, action: Any, state: Array, observation: Array) -> float:
+    return _weigh(rules, LIKELIHOOD, action, state, observation)
+
+
+@compiled
+def _log_likelihood(rules: _Rules, action: Any, state: Array, observation: Array) -> float:
+    return _weigh(rules, LOG_LIKELIHOOD, action, state, observation)
+
+
+@compiled
+def _exp_log_likelihood(rules: _Rules, action: Any, state: Array, observation: Array) -> float:
+    return math.exp(_log_likelihood(rules, action, state, observation))
 
 
 @compiled

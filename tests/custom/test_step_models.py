@@ -209,3 +209,21 @@ def test_continuous_actions_and_first_observations():
 def test_mistakes_show_when_the_model_is_made(change, message):
     with pytest.raises(ValueError, match=message):
         from_step(**COUNTER | {"step": lambda state, action, rng: (0, 0, 0, False)} | change)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_log_likelihood_does_not_underflow_and_gives_the_likelihood(compiled):
+    model = from_step(
+        states=3,
+        actions=1,
+        observations=1,
+        start=lambda rng: 0,
+        step=lambda state, action, rng: ((state + 1) % 3, 0, 0.0, False),
+        log_likelihood=lambda action, state, seen: (-1.0, -5000.0, -np.inf)[state],
+        discount=0.9,
+        compiled=compiled,
+    )
+    assert bool(model.interpreted) != compiled
+    arrivals = 0, np.arange(3)[:, None], np.zeros(1, int)
+    assert model.simulator.log_likelihood_rows(*arrivals).tolist() == [-1, -5000, -np.inf]
+    assert model.simulator.likelihood_rows(*arrivals) == pytest.approx([np.exp(-1), 0, 0])
