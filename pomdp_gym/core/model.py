@@ -1,15 +1,18 @@
 """The model: spaces, a discount, and the compiled functions that state a problem's rules."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 
-from .arrays import Array, Integers
+from .arrays import Array, Bools, Floats, Integers
 from .checks import check_choice, check_integer, check_probability
+from .dynamics import Dynamics
 from .jit import compiled
 from .simulator import Simulator
 from .spaces import RowFormat
@@ -17,40 +20,7 @@ from .spaces import RowFormat
 if TYPE_CHECKING:
     from .tables import Tables
 
-Rule = Callable[..., Any]
-
-
-class Dynamics(NamedTuple):
-    """A problem's compiled functions. Each takes the model's `rules` tuple first.
-
-    `state` and `observation` are flat rows, changed in place. `action` is an int, or a float64 row
-    if actions are continuous. `stream` is a random stream. `record` is an int64 row, zero at the
-    start, for what the success test must remember about the episode.
-    """
-
-    start: Rule
-    """`(rules, state, stream)`: fill every entry of a start state."""
-    step: Rule
-    """`(rules, state, action, observation, stream) -> (reward, terminated)`: move the state on and
-    fill every entry of the observation. The state stays inside its space, even on termination."""
-    first_observation: Rule
-    """`(rules, state, observation, stream)`: fill what the agent sees at reset."""
-    encode: Rule | None = None
-    """`(rules, observation, encoded)`: write a compact observation into a zeroed element of the
-    observation space. None where the two are the same."""
-    likelihood: Rule | None = None
-    """`(rules, action, next_state, observation) -> float`: the probability or density of the
-    observation, given that the step did not terminate. None where there is no such function."""
-    log_likelihood: Rule | None = None
-    """As `likelihood`, but its logarithm, which does not underflow. Give it beside `likelihood`."""
-    mask: Rule | None = None
-    """`(rules, state, allowed)`: fill an int8 row with 1 for each allowed action and 0 for the
-    rest. It may read only what the agent knows."""
-    open_record: Rule | None = None
-    """`(rules, record, state)`: note what the success test needs of the start state."""
-    judge: Rule | None = None
-    """`(rules, record, action, next_state, reward, terminated) -> bool`: update the record, and say
-    whether the episode would be a success if it ended now. None where success is undefined."""
+_GENERATIVE = ("start", "step", "first_observation", "encode")
 
 
 class Variable(NamedTuple):
@@ -68,6 +38,9 @@ class Model:
     element of `observation_space` that agents see, and a compact row that filters and planners
     compare. A model never changes once it is made, so copies of an environment share it.
 
+    A subclass inherits `scene`, `filter`, `hints` and any tables. If it replaces the start, step
+    or observations of the class that named them, it keeps only the scene.
+
     Args:
         rules: a named tuple of numbers and arrays, passed to each function of `dynamics`.
         max_steps: the step cap at which episodes are truncated.
@@ -78,8 +51,25 @@ class Model:
 
     scene: str | type = "pomdp_gym.rendering.generic_scene:GenericScene"
     """The class that draws this model, or its import path."""
+    filter: str | Callable[..., Any] | None = None
+    """The class of the model's own belief filter, or its import path. It is given the model, and
+    whichever of `particles`, `seed` and `prior` it takes."""
+    hints: str | Callable[..., Any] | None = None
+    """A function from the model to the online planners' `Hints`, or its import path."""
     state_variables: Sequence[Variable] = ()
     """The factors of a listed state, where it has any."""
+    _tables: "Tables"
+
+    def __init_subclass__(cls) -> None:
+        if (initialise := vars(cls).get("__init__")) is None:
+            return
+
+        @wraps(initialise)
+        def noting_dynamics(self: Model, *arguments: Any, **settings: Any) -> None:
+            initialise(self, *arguments, **settings)
+            self._dynamics_from[cls] = self.dynamics
+
+        cls.__init__ = noting_dynamics  # type: ignore[method-assign]
 
     def __init__(
         self,
@@ -101,6 +91,7 @@ class Model:
     ) -> None:
         self.name = name
         self.dynamics = dynamics
+        self._dynamics_from: dict[type, Dynamics] = {Model: dynamics}
         self.rules: Any = rules
         self.state_space = state_space
         self.action_space = action_space
@@ -124,6 +115,64 @@ class Model:
                 f"the action space must be Discrete from 0 or a Box of floats, not {action_space}"
             )
 
+    def sample_start(self, rng: np.random.Generator) -> tuple[Any, Any]:
+        """Draw a start state and the observation at reset."""
+        states, observations = self.simulator.start_rows(1, _stream_from(rng))
+        return self.state_format.from_row(states[0]), self._observation(observations)
+
+    def step(
+        self, state: Any, action: Any, rng: np.random.Generator
+    ) -> tuple[Any, Any, float, bool]:
+        """Draw the next state, the observation, the reward, and whether the step terminates."""
+        states, observations, rewards, terminated = self.simulator.step_rows(
+            self.state_format.to_row(state)[None],
+            self.action_format.to_row(action),
+            _stream_from(rng),
+        )
+        next_state = self.state_format.from_row(states[0])
+        return next_state, self._observation(observations), rewards.item(), terminated.item()
+
+    def likelihood(self, action: Any, next_state: Any, observation: Any) -> float:
+        """The probability or density of an observation, given that the step did not terminate."""
+        return self.likelihood_batch(
+            self.action_format.to_row(action)[None],
+            self.state_format.to_row(next_state)[None],
+            self.observation_format.to_row(observation)[None],
+        ).item()
+
+    def sample_start_batch(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """`sample_start`, `count` times."""
+        count = check_integer("count", count, 0)
+        states, observations = self.simulator.start_rows(count, _stream_from(rng))
+        return self.state_format.from_rows(states), self.encode(observations)
+
+    def step_batch(
+        self, states: Any, actions: Any, rng: np.random.Generator
+    ) -> tuple[Array, Array, Floats, Bools]:
+        """`step` for each state, by one action for all or one for each."""
+        rows, observations, rewards, terminated = self.simulator.step_rows(
+            self.state_format.to_rows(states, len(states)),
+            self.action_format.to_one_or_each(actions, len(states)),
+            _stream_from(rng),
+        )
+        return self.state_format.from_rows(rows), self.encode(observations), rewards, terminated
+
+    def likelihood_batch(self, actions: Any, next_states: Any, observations: Any) -> Floats:
+        """`likelihood` at each state, of one action and observation for all or one for each."""
+        count = len(next_states)
+        return self.simulator.likelihood_rows(
+            self.action_format.to_one_or_each(actions, count),
+            self.state_format.to_rows(next_states, count),
+            self.decode(self.observation_format.to_one_or_each(observations, count)),
+        )
+
+    def find_part(self, name: str) -> Any:
+        """What `filter` or `hints` names, or None if it was written for other dynamics."""
+        if name not in vars(self) and not self._has_dynamics_behind(name):
+            return None
+        part = inspect.getattr_static(self, name)
+        return resolve_name(part) if isinstance(part, str) else part
+
     @cached_property
     def simulator(self) -> Simulator:
         """The dynamics, linked for kernels to call."""
@@ -137,15 +186,36 @@ class Model:
     @property
     def state_count(self) -> int | None:
         """The number of states, or None if the model does not list them."""
-        return None
+        return self._state_count if self._has_dynamics_behind("_state_count") else None
 
     @property
     def tables(self) -> "Tables":
         """The sparse tables, built on first use, of a model whose `state_count` is not None."""
-        raise ValueError(
-            f"{self.name} has no tables, because its states cannot be listed; "
-            "particle filters and online planners need none"
-        )
+        if self.state_count is None:
+            cause = (
+                "its dynamics were replaced" if self._state_count else "its states cannot be listed"
+            )
+            raise ValueError(
+                f"{self.name} has no tables, because {cause}; "
+                "particle filters and online planners need none"
+            )
+        return self._tables
+
+    @property
+    def _state_count(self) -> int | None:
+        """A model that lists its states overrides this, and has `_tables`."""
+        return None
+
+    def _has_dynamics_behind(self, name: str) -> bool:
+        """Whether the model moves and observes as it did in the class that defines an attribute."""
+        classes = type(self).__mro__
+        definer = next(index for index, cls in enumerate(classes) if name in vars(cls))
+        then = next(self._dynamics_from[c] for c in classes[definer:] if c in self._dynamics_from)
+        return all(getattr(then, rule) is getattr(self.dynamics, rule) for rule in _GENERATIVE)
+
+    def _observation(self, compact_rows: Array) -> Any:
+        (observation,) = self.encode(compact_rows)
+        return int(observation) if self.observation_format.is_scalar else observation
 
     def index_states(self, rows: Array) -> Integers:
         """Each state row's index in the tables: its rank in the space, first entry slowest."""
@@ -214,6 +284,12 @@ def ends_well(
 ) -> bool:
     """A `Dynamics.judge` for problems whose success is to terminate with a positive reward."""
     return terminated and reward > 0
+
+
+def _stream_from(rng: np.random.Generator) -> Integers:
+    if not isinstance(rng, np.random.Generator):
+        raise ValueError(f"rng must be a NumPy Generator, such as default_rng(0), not {rng!r}")
+    return np.array([rng.integers(2**63)])
 
 
 def _describe(row: Array, names: Sequence[str] | None) -> str:

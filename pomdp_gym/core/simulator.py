@@ -1,15 +1,26 @@
 """A model's dynamics, linked as routines, and run from Python on batches of rows."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .arrays import Array, Bools, Floats, Integers, words
+from .dynamics import Dynamics
 from .jit import compiled, kernel
 from .routines import Routine, borrow, call, query
+from .spaces import RowFormat
 
-if TYPE_CHECKING:
-    from .model import Model
+
+class Simulated(Protocol):
+    """What a simulator reads of its model."""
+
+    name: str
+    rules: Any
+    dynamics: Dynamics
+    state_format: RowFormat
+    action_format: RowFormat
+    observation_format: RowFormat
+    compact_format: RowFormat
 
 
 class Transitions(NamedTuple):
@@ -27,7 +38,7 @@ class Simulator:
     The batch calls take rows that are already known to be valid; see `RowFormat.to_rows`.
     """
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Simulated) -> None:
         self._model = model
         self._routines: dict[str, Routine] = {}
         state, observation = model.state_format.dtype, model.compact_format.dtype
@@ -37,7 +48,7 @@ class Simulator:
             "start": (state, stream),
             "step": (state, action, observation, stream),
             "first_observation": (state, observation, stream),
-            "encode": (observation, model.observation_space.dtype),
+            "encode": (observation, model.observation_format.space.dtype),
             "likelihood": (action, state, observation),
             "log_likelihood": (action, state, observation),
             "mask": (state, np.int8),

@@ -55,6 +55,13 @@ class RowFormat:
             )
         return np.ascontiguousarray(array, self.dtype)
 
+    def to_one_or_each(self, values: Any, count: int) -> Array:
+        """One row for a single element, or else the rows for a batch."""
+        is_single = np.ndim(values) == 0 or (
+            not self.is_scalar and np.shape(values) == (self.width,)
+        )
+        return self.to_row(values)[None] if is_single else self.to_rows(values, count)
+
     def from_row(self, row: Array) -> Any:
         """A new element of the space."""
         return int(row[0]) if self.is_scalar else row.astype(self.space.dtype)

@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from .arrays import Array, Bools, Floats, Integers
+from .dynamics import Dynamics, Rule
 from .jit import compiled, kernel
-from .model import Dynamics, Model, Rule
+from .model import Model
 from .streams import draw_between
 from .tables import Sparse, Tables
 
@@ -101,12 +102,8 @@ class TabularModel(Model):
         )
 
     @property
-    def state_count(self) -> int:
+    def _state_count(self) -> int:
         return self._tables.state_count
-
-    @property
-    def tables(self) -> Tables:
-        return self._tables
 
 
 def table_rules(tables: Tables) -> TableRules:

@@ -1,7 +1,7 @@
 """Choose the best belief filter for a model."""
 
-from importlib import import_module
-from typing import Any, cast
+import inspect
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -9,17 +9,7 @@ from ..core.checks import check_integer
 from ..core.loading import model_of
 from .exact import ExactFilter
 from .particles import ParticleFilter, has_tables
-from .protocol import BeliefFilter
-from .sampling import RandomFilter
-
-# Each is in the module of `structured` that is named as its domain's. They load on first use.
-_STRUCTURED = {
-    "battleship": "BattleshipFilter",
-    "fourrooms": "FourRoomsFilter",
-    "lightdark2d": "LightDark2DFilter",
-    "pocman": "PocManFilter",
-    "rocksample": "RockSampleFilter",
-}
+from .protocol import BeliefFilter, check_update
 
 
 def belief_filter(
@@ -31,12 +21,12 @@ def belief_filter(
 ) -> BeliefFilter[Any]:
     """The belief filter for a model or its environment.
 
-    It is the domain's own where there is one, an `ExactFilter` where there are tables, and a
+    It is the one that `model.filter` names, if any, an `ExactFilter` where there are tables, and a
     `ParticleFilter` otherwise.
 
     Args:
-        particles: how many a sampling filter keeps. Where the filter would be exact, a number
-            chooses a `ParticleFilter` instead; except on FourRooms, where that would die.
+        particles: how many a sampling filter keeps. Where the filter takes no such number,
+            one chooses a `ParticleFilter` instead.
         seed: starts a sampling filter's stream, which is unrelated to an environment's.
         prior: the probability of each start state, if the model lists its states; on RockSample,
             the probability that each rock is good.
@@ -46,14 +36,19 @@ def belief_filter(
         check_integer("particles", particles, 1)
     if prior is not None and model.state_count is None:
         raise ValueError(f"{model.name} does not list its states, so it takes no prior")
-    # Going by the step, a user's subclass that changes the rules gets a general filter.
-    package, _, domain = model.dynamics.step.__module__.removesuffix(".model").rpartition(".")
-    if package == "pomdp_gym.domains" and domain in _STRUCTURED:
-        own = getattr(import_module(f"{package}.{domain}.filter"), _STRUCTURED[domain])
-        if issubclass(own, RandomFilter):
-            return cast(BeliefFilter[Any], own(model, particles, seed))
-        if particles is None or domain == "fourrooms":
-            return cast(BeliefFilter[Any], own(model) if prior is None else own(model, prior))
+    if (own := model.find_part("filter")) is not None:
+        takes = inspect.signature(own).parameters
+        given = {"particles": particles, "prior": prior}
+        asked = {name: value for name, value in given.items() if value is not None}
+        if all(name in takes for name in asked):
+            return _check_filter(own(model, **asked, **({"seed": seed} if "seed" in takes else {})))
     if particles is None and has_tables(model):
         return ExactFilter(model, prior)
     return ParticleFilter(model, particles, seed, prior=prior)
+
+
+def _check_filter(own: Any) -> BeliefFilter[Any]:
+    if not isinstance(check_update(own), BeliefFilter):
+        raise ValueError(f"{own!r} is not a belief filter: it lacks belief")
+    checked: BeliefFilter[Any] = own
+    return checked

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pomdp_gym.core.arrays import Array, Floats
 from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.checks import check_choice
-from pomdp_gym.core.model import Rule
+from pomdp_gym.core.dynamics import Rule
 
 COMPILED_HINTS = ("observe", "policy", "value", "candidates", "ceiling")
 SUGGESTIBLE = ("bin_width", "depth", "discount", "exploration", "regularization", "scenarios")

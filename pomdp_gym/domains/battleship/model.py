@@ -8,8 +8,9 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from ...core.arrays import Array, Bools, Integers
 from ...core.checks import check_integer, check_number
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled, kernel
-from ...core.model import Dynamics, Model
+from ...core.model import Model
 from ...core.streams import below, new_stream
 
 MISS, HIT, NOTHING = range(3)
@@ -72,6 +73,8 @@ class Battleship(Model):
     """
 
     scene = "pomdp_gym.domains.battleship.scene:BattleshipScene"
+    filter = "pomdp_gym.domains.battleship.filter:BattleshipFilter"
+    hints = "pomdp_agents.planners.hints.battleship:hints"
 
     def __init__(
         self,

@@ -64,7 +64,8 @@ class Survey(NamedTuple):
 class FourRoomsFilter:
     """The features are the marginal distributions of the state, and the share of steps used."""
 
-    def __init__(self, model: FourRooms) -> None:
+    def __init__(self, model: FourRooms, particles: int | None = None) -> None:
+        # `particles` is taken and ignored, since no plain particle would fit a view of the maze.
         self.model = model
         self._inputs = Inputs(model)
         self._sizes = (model.state_format.high[:STEPS] + 1).tolist()

@@ -8,8 +8,9 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from ...core.arrays import Array, Bools, Integers
 from ...core.checks import check_integer
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model, ends_well
+from ...core.model import Model, ends_well
 from ...core.streams import below
 
 TURN_LEFT, TURN_RIGHT, FORWARD = range(3)
@@ -84,6 +85,8 @@ class FourRooms(Model):
     """
 
     scene = "pomdp_gym.domains.fourrooms.scene:FourRoomsScene"
+    filter = "pomdp_gym.domains.fourrooms.filter:FourRoomsFilter"
+    hints = "pomdp_agents.planners.hints.fourrooms:hints"
 
     def __init__(
         self, *, size: int = 19, max_steps: int | None = None, discount: float = 0.99

@@ -10,8 +10,9 @@ from scipy.special import ndtr
 
 from ...core.arrays import Array, Floats, Integers
 from ...core.checks import check_flag, check_integer, check_positive
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model, Variable
+from ...core.model import Model, Variable
 from ...core.streams import uniform
 from ...core.tables import Tables
 from ...core.tabular import TableRules, draw_outcome, draw_start, table_rules
@@ -89,6 +90,7 @@ class LaserTag(Model):
     """
 
     scene = "pomdp_gym.domains.lasertag.scene:LaserTagScene"
+    hints = "pomdp_agents.planners.hints.pursuit:hints"
 
     def __init__(
         self,
@@ -153,12 +155,8 @@ class LaserTag(Model):
         )
 
     @property
-    def state_count(self) -> int:
+    def _state_count(self) -> int:
         return self.pursuit.state_count
-
-    @property
-    def tables(self) -> Tables:
-        return self._tables
 
     def state_fault(self, state: Array) -> str | None:
         _, opponent = self.pursuit.split(state[0])

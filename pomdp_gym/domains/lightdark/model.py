@@ -9,8 +9,9 @@ from gymnasium.spaces import Box, Discrete
 
 from ...core.arrays import Array, Floats, Integers
 from ...core.checks import check_integer, check_number
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model
+from ...core.model import Model
 from ...core.streams import below
 from ...core.tables import Tables
 from ..readings import CLIP_DEVIATIONS, MAX_NOISE, MIN_NOISE, draw_reading, reading_density
@@ -61,6 +62,7 @@ class LightDark(Model):
     """
 
     scene = "pomdp_gym.domains.lightdark.scene:LightDarkScene"
+    hints = "pomdp_agents.planners.hints.lightdark:hints"
 
     def __init__(
         self,
@@ -104,11 +106,11 @@ class LightDark(Model):
         )
 
     @property
-    def state_count(self) -> int:
+    def _state_count(self) -> int:
         return int(2 * self.rules.radius + 1)
 
     @cached_property
-    def tables(self) -> Tables:
+    def _tables(self) -> Tables:
         rules: Rules = self.rules
         position = np.arange(-rules.radius, rules.radius + 1)
         move = np.array(MOVES)[:, None]

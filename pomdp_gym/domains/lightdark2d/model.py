@@ -9,8 +9,9 @@ from gymnasium.spaces import Box
 
 from ...core.arrays import Array, Floats, Integers
 from ...core.checks import check_integer, check_number, check_positive
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model
+from ...core.model import Model
 from ...core.streams import normal
 from ..readings import CLIP_DEVIATIONS, MAX_NOISE, MIN_NOISE, draw_reading, reading_density
 
@@ -65,6 +66,7 @@ class LightDark2D(Model):
     """
 
     scene = "pomdp_gym.domains.lightdark2d.scene:LightDark2DScene"
+    filter = "pomdp_gym.domains.lightdark2d.filter:LightDark2DFilter"
 
     def __init__(
         self,

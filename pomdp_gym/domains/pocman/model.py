@@ -8,8 +8,9 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from ...core.arrays import Array, Integers
 from ...core.checks import check_integer, check_number, check_probability
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model
+from ...core.model import Model
 from ...core.streams import below, bernoulli
 from ..compass import DIRECTION_NAMES
 from .maze import (
@@ -103,6 +104,8 @@ class PocMan(Model):
     """
 
     scene = "pomdp_gym.domains.pocman.scene:PocManScene"
+    filter = "pomdp_gym.domains.pocman.filter:PocManFilter"
+    hints = "pomdp_agents.planners.hints.pocman:hints"
     plan: ClassVar[Plan] = FULL
 
     def __init__(

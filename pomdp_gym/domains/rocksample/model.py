@@ -10,8 +10,9 @@ from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from ...core.arrays import Array, Floats, Integers
 from ...core.checks import check_integer, check_number, check_positive, check_probability
+from ...core.dynamics import Dynamics
 from ...core.jit import compiled
-from ...core.model import Dynamics, Model, Variable
+from ...core.model import Model, Variable
 from ...core.streams import bernoulli
 from ...core.tables import Tables
 from ..compass import DIRECTION_NAMES, EAST, STEP_X, STEP_Y
@@ -100,6 +101,8 @@ class RockSample(Model):
     """
 
     scene = "pomdp_gym.domains.rocksample.scene:RockSampleScene"
+    filter = "pomdp_gym.domains.rocksample.filter:RockSampleFilter"
+    hints = "pomdp_agents.planners.hints.rocksample:hints"
     default_size: ClassVar[int] = 7
 
     def __init__(
@@ -180,22 +183,18 @@ class RockSample(Model):
         return f"rover at ({state[X]}, {state[Y]}); good rocks: {good}"
 
     @property
-    def state_count(self) -> int:
+    def _state_count(self) -> int:
         return self.size**2 << len(self.layout.rocks)
-
-    @property
-    def tables(self) -> Tables:
-        if self.state_count * (FIRST_CHECK + len(self.layout.rocks)) > MAX_TABLE_PAIRS:
-            raise ValueError(
-                f"{self.name} has {self.state_count:,} states, too many for tables; "
-                "BeliefObservation and the online planners need none"
-            )
-        return self._tables
 
     @cached_property
     def _tables(self) -> Tables:
         """Tables made by running the step: only the reading is random, and its odds are known."""
-        states = self.states_at(np.arange(self.state_count))
+        if self._state_count * (FIRST_CHECK + len(self.layout.rocks)) > MAX_TABLE_PAIRS:
+            raise ValueError(
+                f"{self.name} has {self._state_count:,} states, too many for tables; "
+                "BeliefObservation and the online planners need none"
+            )
+        states = self.states_at(np.arange(self._state_count))
         actions = np.arange(FIRST_CHECK + len(self.layout.rocks))
         accuracy = self.rules.accuracy.ravel()
         stream = np.zeros(1, np.int64)

@@ -51,6 +51,7 @@ class Tag(TabularModel):
     """
 
     scene = "pomdp_gym.domains.tag.scene:TagScene"
+    hints = "pomdp_agents.planners.hints.pursuit:hints"
 
     def __init__(
         self,
