@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from registry_cases import every_id, make
 
 from pomdp_gym.domains.lightdark import LightDark
 from pomdp_gym.domains.rocksample import RockSample
 from pomdp_gym.domains.tiger import Tiger
-from registry_cases import every_id, make
 
 
 @every_id

@@ -248,8 +248,9 @@ def _step(
 def _all_sunk(rules: Rules, state: Integers) -> bool:
     for ship in range(len(rules.lengths)):
         west, south, east, north = extent(rules, state, ship)
-        for y in range(south, north + 1):
-            for x in range(west, east + 1):
+        # The state space lets a ship overhang the grid, though no episode does.
+        for y in range(south, min(north + 1, rules.size)):
+            for x in range(west, min(east + 1, rules.size)):
                 if not state[rules.first_cell + y * rules.size + x]:
                     return False
     return True
