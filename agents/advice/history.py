@@ -15,7 +15,8 @@ from pomdp_gym.core.model import Model, Variable
 from pomdp_gym.core.names import joint_count, joint_names, with_nothing
 from pomdp_gym.formats import FileModel
 from pomdp_gym.formats.file_model import reading_count
-from pomdp_gym.formats.source import Source, quote, unknown
+from pomdp_gym.formats.source import Source
+from pomdp_gym.formats.spelling import quote, unknown
 
 DELIMITERS = ",;\t|"
 NO_VALUE = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none")

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from pomdp_gym.core.arrays import Floats
-from pomdp_gym.formats.source import quote, unknown
+from pomdp_gym.formats.spelling import quote, unknown
 
 from .history import Names
 

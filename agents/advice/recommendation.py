@@ -11,7 +11,8 @@ from pomdp_gym.core.arrays import Bools, Floats
 from pomdp_gym.core.model import Model, Variable
 from pomdp_gym.core.names import Numbered
 from pomdp_gym.formats.policy import next_beliefs
-from pomdp_gym.formats.source import Source, quote
+from pomdp_gym.formats.source import Source
+from pomdp_gym.formats.spelling import quote
 from pomdp_gym.memory.exact import FLOOR, SparseBelief
 
 from ..solvers.solution import COST_NOTE, FROM_FILE, Solution, spell_value

@@ -14,7 +14,8 @@ from ..core.model import Variable
 from ..core.names import joint_count
 from ..core.tables import Sparse
 from .patterns import PatternTable
-from .source import Source, quote
+from .source import Source
+from .spelling import quote
 
 Role: TypeAlias = Literal["action", "state", "next state", "observation"]
 Known: TypeAlias = dict[Role, Array]

@@ -13,7 +13,8 @@ from ..core.loading import model_of
 from ..core.model import Model
 from .policy import Policy, VectorSet, visible_index, whole_vectors
 from .policy_graph import IMPOSSIBLE, PolicyGraph, node_values
-from .source import NUMBER, Source, quote, unknown
+from .source import NUMBER, Source
+from .spelling import quote, unknown
 from .xml_tree import Element, parse_xml
 
 MAX_BYTES = 2**31

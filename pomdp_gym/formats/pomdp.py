@@ -9,7 +9,8 @@ from ..core.model import Variable
 from ..core.names import Numbered
 from .factored import FactoredModel, Role, check_sizes
 from .pomdp_entries import Entries, Space
-from .source import Source, quote, unknown
+from .source import Source
+from .spelling import quote, unknown
 from .tokens import COLON, INTEGER, STAR, Tokens
 
 _DECLARATIONS = ("discount", "values", "states", "actions", "observations", "start")

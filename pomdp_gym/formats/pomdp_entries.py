@@ -11,7 +11,8 @@ from ..core.distributions import normalise_rows
 from ..core.names import Numbered
 from .factored import Axis, Factor, Role
 from .patterns import ANY, EACH, PatternTable
-from .source import ModelFileError, quote, unknown
+from .source import ModelFileError
+from .spelling import quote, unknown
 from .tokens import COLON, INTEGER, REAL, STAR, Tokens
 
 _UNKNOWN = -3

@@ -7,7 +7,8 @@ from ..core.model import Variable
 from ..core.names import Numbered, joint_count
 from .factored import Axis, Factor, FactoredModel, Role, check_sizes
 from .pomdpx_tables import Parameter, Values
-from .source import Source, quote, unknown
+from .source import Source
+from .spelling import quote, unknown
 from .xml_tree import Element, parse_xml
 
 _START, _TRANSITIONS, _SENSORS = "InitialStateBelief", "StateTransitionFunction", "ObsFunction"

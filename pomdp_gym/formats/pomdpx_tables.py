@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..core.names import Numbered
 from .patterns import ANY, EACH, PatternTable
-from .source import quote, unknown
+from .spelling import quote, unknown
 from .xml_tree import MAX_DEPTH, Element
 
 _WILDCARDS = {"*": ANY, "-": EACH}

@@ -20,7 +20,8 @@ from .factored import FactoredModel
 from .file_model import FileModel, partial_index, reading_count
 from .pomdp import parse_pomdp
 from .pomdpx import parse_pomdpx
-from .source import MAX_BYTES, MAX_ENTRIES, MAX_STATES, Source, quote
+from .source import MAX_BYTES, MAX_ENTRIES, MAX_STATES, Source, file_path
+from .spelling import quote
 
 
 def read_model(
@@ -54,10 +55,8 @@ def read_model(
     Raises:
         ModelFileError: a ValueError that names the file, the line and the cause.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"path must be the path of a model file, not {path!r}")
     source = Source(
-        os.path.expanduser(os.fsdecode(path)),
+        file_path(path, "model"),
         check_integer("max_bytes", max_bytes, 1),
         check_integer("max_states", max_states, 1, 2**31 - 1),
         check_integer("max_entries", max_entries, 1, 2**31 - 1),
@@ -74,8 +73,8 @@ def read_model(
     if terminal.any():
         ends = tables.terminates | terminal[tables.next_state]
         tables = dataclasses.replace(tables, terminates=ends)
-    for message in source.warnings:
-        warnings.warn(message, ModelWarning, stacklevel=2)
+    for warning in source.warnings:
+        warnings.warn(str(warning), ModelWarning, stacklevel=2)
     return FileModel(
         tables,
         path=source.path,

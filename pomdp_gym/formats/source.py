@@ -1,15 +1,14 @@
-"""A model file being read: its text, the limits on its size, and its errors."""
+"""A model, policy or log being read: its text, the limits on its size, and its errors."""
 
-import codecs
-import difflib
 import gzip
+import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
+
+from .text import decode
 
 MAX_BYTES = 2**28
 MAX_STATES = 5_000_000
@@ -22,21 +21,18 @@ _WORK_PER_ENTRY = 100
 # The memory of a Python object, such as a name or an XML element, counted in table entries.
 _ENTRIES_PER_OBJECT = 10
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zX": "xz", b"(\xb5/\xfd": "zstd"}
-_PASTED = {"\ufeff": "", "\u200b": "", "\xa0": " ", "−": "-"}
-_STRAY_BYTES = {
-    0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save its sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save its sheet as CSV",
+    b"BZh9": "a bzip2 archive; unpack it, or use gzip",
+    b"\xfd7zX": "an xz archive; unpack it, or use gzip",
+    b"(\xb5/\xfd": "a zstd archive; unpack it, or use gzip",
 }
+_PASTED = {"\ufeff": "", "\u200b": "", "\xa0": " ", "−": "-"}
 
 
 class ModelFileError(ValueError):
-    """A model file that cannot be read. `line` is None if the cause lies on no one line."""
+    """A file that cannot be read. `line` is None if the cause lies on no one line."""
 
     def __init__(self, path: str, line: int | None, cause: str) -> None:
         super().__init__(path, line, cause)
@@ -55,14 +51,14 @@ class Source:
     max_bytes: int = MAX_BYTES
     max_states: int = MAX_STATES
     max_entries: int = MAX_ENTRIES
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[ModelFileError] = field(default_factory=list)
     _work: int = 0
 
     def error(self, line: int | None, cause: str) -> ModelFileError:
         return ModelFileError(self.path, line, cause)
 
     def warn(self, line: int | None, cause: str) -> None:
-        self.warnings.append(str(self.error(line, cause)))
+        self.warnings.append(self.error(line, cause))
 
     def check_count(self, line: int | None, count: int, things: str) -> None:
         """Refuse too many states, actions or observations."""
@@ -86,16 +82,14 @@ class Source:
 
     def read_text(self) -> str:
         """The file's text, whatever its compression, encoding and line ends."""
-        text = self._decode(self._read_bytes())
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        try:
+            text = decode(self._read_bytes())
+        except UnicodeError as error:
+            raise self.error(None, str(error)) from None
         if not text.isascii():
             for pasted, meant in _PASTED.items():
                 text = text.replace(pasted, meant)
             text = unicodedata.normalize("NFC", text)
-        # Some Windows tools end a file with Ctrl-Z.
-        text = text.rstrip("\x1a\0")
-        if "\0" in text:
-            raise self.error(text.count("\n", 0, text.index("\0")) + 1, "this is not a text file")
         return text
 
     def _read_bytes(self) -> bytes:
@@ -112,52 +106,21 @@ class Source:
             raise self.error(None, f"cannot read the file: {reason}") from None
         if len(data) > self.max_bytes:
             raise self._too_large(None, "the size of the text is", "max_bytes")
-        if archive := _OTHER_ARCHIVES.get(bytes(data[:4])):
-            raise self.error(None, f"this is a {archive} archive; unpack it, or use gzip")
+        if kind := _NOT_TEXT.get(bytes(data[:4])):
+            raise self.error(None, f"this is {kind}")
         return bytes(data)
-
-    def _decode(self, data: bytes) -> str:
-        if encoding := _wide_encoding(data):
-            try:
-                return data.decode(encoding)
-            except UnicodeDecodeError as error:
-                raise self.error(None, f"this is not valid {encoding}: {error.reason}") from None
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            # Files are patched in several editors, so each stray byte is read as Windows Latin-1.
-            return data.decode(errors="surrogateescape").translate(_STRAY_BYTES)
 
     def _too_large(self, line: int | None, what: str, limit: str) -> ModelFileError:
         allowed = f"{limit}={getattr(self, limit):_}"
         return self.error(line, f"{what} past the limit {allowed}; raise it if you trust the file")
 
 
-def quote(text: str) -> str:
-    """Text from a file, short and safe to print."""
-    return repr(text if len(text) <= 60 else text[:57] + "…")
-
-
-def unknown(kind: str, name: str, allowed: Sequence[str]) -> str:
-    """The message for a misspelt name; quick and short however many names there are."""
-    by_folded = {each.casefold(): each for each in islice(allowed, 20_000) if len(each) <= 100}
-    nearest = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
-    if nearest:
-        return f"unknown {kind} {quote(name)}. Did you mean {quote(by_folded[nearest[0]])}?"
-    listed = ", ".join(map(quote, islice(allowed, 12))) + (", …" if len(allowed) > 12 else "")
-    return f"unknown {kind} {quote(name)}. Allowed: {listed or 'none'}"
+def file_path(path: object, kind: str) -> str:
+    """A path that a user gave, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"path must be the path of a {kind} file, not {path!r}")
+    return os.path.expanduser(os.fsdecode(path))
 
 
 def _figure(count: int) -> str:
     return f"{count:,}" if count < 10**18 else "10¹⁸ or more"
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero halves of its ASCII characters.
-    even, odd = data[0:200:2], data[1:200:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 > odd.count(0) else None

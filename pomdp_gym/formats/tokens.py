@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 
 from ..core.arrays import Array
-from .source import NUMBER, ModelFileError, Source, quote
+from .source import NUMBER, ModelFileError, Source
+from .spelling import quote
 
 # A token's code is one of these, or else its index in `Tokens.words`.
 REAL, INTEGER = -2, -1

@@ -8,7 +8,8 @@ from xml.parsers import expat
 import numpy as np
 
 from ..core.arrays import Floats
-from .source import NUMBER, ModelFileError, Source, quote, unknown
+from .source import NUMBER, ModelFileError, Source
+from .spelling import quote, unknown
 
 MAX_DEPTH = 200
 
