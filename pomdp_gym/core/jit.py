@@ -1,9 +1,10 @@
 """The ways in which this package compiles a function.
 
 `@compiled` is for functions that other compiled code calls. `@kernel` is for functions that Python
-calls; those are cached on disk.
+calls; those are cached on disk. With NUMBA_DISABLE_JIT=1 both stay Python, for debugging.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -12,40 +13,55 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+
+from .cache import CheckedCache
+from .compiler import Compiler, Helper
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+JIT_DISABLED = bool(numba.config.DISABLE_JIT)
 
 _OWN_PACKAGES = ("pomdp_gym", "pomdp_agents")
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: F) -> F:
+def compiled(function: F, **options: Any) -> F:
     """Compile a function for use inside other compiled functions, which inline it."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+    if JIT_DISABLED:
+        vars(function)["py_func"] = function
+        return function
+    if not is_own(function):
+        options["boundscheck"] = True
+    return cast(F, Helper(function, {}, _OPTIONS | {"forceinline": True} | options))
 
 
-def kernel(function: F) -> F:
-    """Compile a function that Python calls, and cache it on disk.
-
-    Always call a kernel with the same argument types: numba's cache is not safe when processes
-    race to store different signatures of one function.
-    """
+def kernel(function: F, **options: Any) -> F:
+    """Compile a function that Python calls, and cache it on disk."""
+    if JIT_DISABLED:
+        # Compiled code overflows, as the random streams must, and divides by zero in silence.
+        return np.errstate(all="ignore")(function)
     function.__qualname__ += "_" + source_stamp(function.__globals__)
-    return cached(function)
+    return cast(F, machine_code(function, cache=True, **options))
 
 
 def vector_kernel(function: F) -> F:
     """A kernel whose arithmetic may be reordered, so that its loops use vector instructions."""
-    function.__qualname__ += "_" + source_stamp(function.__globals__)
-    return cached(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+    return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
-def cached(function: F, **options: Any) -> F:
-    """Compile with numba's disk cache, or without it where no folder can be written."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:
-        return cast(F, numba.njit(**_OPTIONS, **options)(function))
+def machine_code(function: Callable[..., Any], *, cache: bool, **options: Any) -> Any:
+    """Numba's dispatcher for a function, with a disk cache if asked and a folder can be written."""
+    dispatcher = numba.njit(pipeline_class=Compiler, **_OPTIONS, **options)(function)
+    if cache:
+        with contextlib.suppress(RuntimeError):
+            dispatcher._cache = CheckedCache(function)
+    return dispatcher
+
+
+def intrinsic(typer: Callable[..., Any], python: F) -> F:
+    """A function whose compiled form is hand-written LLVM code: see numba's `intrinsic`."""
+    return python if JIT_DISABLED else cast(F, numba.extending.intrinsic(typer))
 
 
 def is_own(function: Callable[..., Any]) -> bool:
@@ -58,7 +74,9 @@ def source_stamp(namespace: Mapping[str, Any]) -> str:
 
     Numba notices edits to a function's own file only, so cache entries are named by this too.
     """
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(
+        f"{file_stamp(Compiler.compile_extra)}{numba.config.BOUNDSCHECK}".encode()
+    )
     seen = {namespace["__name__"]}
     pending = [namespace]
     while pending:
@@ -86,7 +104,7 @@ def _is_constant(value: object) -> bool:
 
 def _source_function(value: object) -> Callable[..., Any] | None:
     """The Python function behind one of our compiled functions or intrinsics."""
-    if not type(value).__module__.startswith("numba."):
+    if not (isinstance(value, Helper) or type(value).__module__.startswith("numba.")):
         return None
     function = getattr(value, "py_func", None) or getattr(value, "_defn", None)
     return function if inspect.isfunction(function) and is_own(function) else None

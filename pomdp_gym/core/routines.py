@@ -10,9 +10,11 @@ Each argument travels as two words, a value or an array's address and its size i
 checks at the call that the arguments are of the declared kinds.
 """
 
+import functools
 import hashlib
 import struct
 import types as python_types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,10 +23,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from .jit import cached, file_stamp, is_own, source_stamp
+from .jit import JIT_DISABLED, file_stamp, intrinsic, is_own, machine_code, source_stamp
 
 MAX_ARGUMENTS = 5
 
@@ -33,7 +34,7 @@ _ARGUMENT_WORDS = types.UniTuple(types.int64, 2 * MAX_ARGUMENTS)
 _RESULT = types.Tuple((types.float64, types.boolean))
 _ENTRY_SIGNATURE = _RESULT(types.int64, _ARGUMENT_WORDS)
 
-_entries: dict[tuple[Any, ...], Any] = {}
+_uncompiled: "weakref.WeakValueDictionary[int, Routine]" = weakref.WeakValueDictionary()
 
 
 class Routine:
@@ -51,14 +52,23 @@ class Routine:
     def __init__(self, function: Callable[..., Any], constants: tuple[Any, ...], *kinds: Any):
         if len(kinds) > MAX_ARGUMENTS:
             raise ValueError(f"a routine takes at most {MAX_ARGUMENTS} arguments")
-        key = (function, numba.typeof(constants), *map(_argument_type, kinds))
-        if key not in _entries:
-            _entries[key] = _compile_entry(*key)
-        entry = _entries[key]
-        address = entry.library.get_pointer_to_function(entry.fndesc.llvm_func_name)
-        self._constants = constants
-        self._block = np.array([address, *_pack(constants)], dtype=np.int64)
+        self._function, self._constants, self._kinds = function, constants, kinds
+        self._block = np.array([0, *_pack(constants)], dtype=np.int64)
         self.handle: int = self._block.ctypes.data
+        if JIT_DISABLED:
+            _uncompiled[self.handle] = self
+        else:
+            entry = _compile_entry(function, numba.typeof(constants), *map(_argument_type, kinds))
+            self._block[0] = entry.library.get_pointer_to_function(entry.fndesc.llvm_func_name)
+
+    def _run_in_python(self, arguments: tuple[Any, ...]) -> tuple[float, bool]:
+        typed = (
+            kind(value) if kind is int or kind is float else value.reshape(-1).view(kind)
+            for kind, value in zip(self._kinds, arguments, strict=False)
+        )
+        result = self._function(self._constants, *typed)
+        number, flag = result if isinstance(result, tuple) else (result, False)
+        return 0.0 if number is None else float(number), bool(flag)
 
     def __reduce__(self) -> str:
         raise TypeError("a Routine holds addresses, so it cannot be copied; link it again instead")
@@ -95,6 +105,7 @@ def _entry(block: int, argument_words: Any) -> Any:
     return _as_result(function(*unpack(block, argument_words)))  # type: ignore[name-defined]  # noqa: F821
 
 
+@functools.cache
 def _compile_entry(function: Any, constants_type: Any, *argument_types: Any) -> Any:
     """Wrap a function in the signature that all routines share."""
     namespace = {
@@ -105,14 +116,12 @@ def _compile_entry(function: Any, constants_type: Any, *argument_types: Any) -> 
     entry = python_types.FunctionType(_entry.__code__, namespace, function.__name__)
     source = function.py_func
     if is_own(source):
-        # A name of its own gives each entry its own cache file, which processes cannot mix up.
+        # All entries share their code, so only the name tells them apart in the disk cache.
         identity = (source.__module__, file_stamp(source), source_stamp(source.__globals__))
         layout = (_describe(constants_type), *map(str, argument_types))
         digest = hashlib.sha256(repr((identity, layout)).encode()).hexdigest()[:16]
         entry.__qualname__ = f"{source.__name__}_{digest}"
-        dispatcher: Any = cached(entry, no_cpython_wrapper=True)
-    else:
-        dispatcher = numba.njit(no_cpython_wrapper=True)(entry)
+    dispatcher = machine_code(entry, cache=is_own(source), no_cpython_wrapper=True)
     dispatcher.compile(_ENTRY_SIGNATURE)
     return dispatcher.overloads[_ENTRY_SIGNATURE.args]
 
@@ -136,7 +145,7 @@ def _type_as_result(_: Any, returned: Any) -> Any:
     return _RESULT(returned), generate
 
 
-_as_result = intrinsic(_type_as_result)
+_as_result = numba.extending.intrinsic(_type_as_result)
 
 
 def _unpacker(constants_type: Any, argument_types: tuple[Any, ...]) -> Any:
@@ -159,7 +168,7 @@ def _unpacker(constants_type: Any, argument_types: tuple[Any, ...]) -> Any:
     def unpack(_: Any, block: Any, argument_words: Any) -> Any:
         return unpacked_type(block, argument_words), generate
 
-    return intrinsic(unpack)
+    return numba.extending.intrinsic(unpack)
 
 
 def _load(context: Any, builder: Any, kind: Any, stored: Iterator[Any]) -> Any:
@@ -240,13 +249,17 @@ def _type_borrow(_: Any, array: Any) -> Any:
     return array(array), generate
 
 
-call: Callable[..., tuple[float, bool]] = intrinsic(_type_call)
+def _call_in_python(handle: int, *arguments: Any) -> tuple[float, bool]:
+    return _uncompiled[handle]._run_in_python(arguments)
+
+
+call: Callable[..., tuple[float, bool]] = intrinsic(_type_call, _call_in_python)
 """`call(handle, *arguments)`: in compiled code, run a routine; give its number and its flag."""
 
-query: Callable[..., float] = intrinsic(_type_query)
+query: Callable[..., float] = intrinsic(_type_query, lambda *given: call(*given)[0])
 """`query(handle, *arguments)`: the same, for a routine that returns one number or one flag."""
 
-borrow: Callable[[Any], Any] = intrinsic(_type_borrow)
+borrow: Callable[[Any], Any] = intrinsic(_type_borrow, lambda array: array)
 """`borrow(array)`: in compiled code, a view of an argument that is not reference-counted.
 
 Slicing an array in a loop that calls a routine costs two atomic operations a slice, often more

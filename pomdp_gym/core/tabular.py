@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 
 from .arrays import Array, Bools, Floats, Integers
 from .dynamics import Dynamics, Rule
-from .jit import compiled, kernel
+from .jit import compiled
 from .model import Model
 from .streams import draw_between
 from .tables import Sparse, Tables
@@ -231,13 +231,12 @@ def _judge_outcome(
     return False
 
 
-@kernel
 def _running_totals(first: Integers, values: Floats) -> Floats:
     # Each row is summed apart, or the rounding of a long table would swamp small probabilities.
-    totals = values.copy()
-    for row in range(len(first) - 1):
-        for entry in range(first[row] + 1, first[row + 1]):
-            totals[entry] += totals[entry - 1]
+    totals, lengths = values.copy(), np.diff(first)
+    for length in np.flatnonzero(np.bincount(lengths[lengths > 1])):
+        entries = first[:-1][lengths == length, None] + np.arange(length)
+        totals[entries] = values[entries].cumsum(axis=1)
     return totals
 
 

@@ -238,7 +238,7 @@ def look(rules: Rules, state: Integers) -> tuple[int, int, int]:
     visible, lit = 0, 1 << OWN_COLUMN
     for j in range(OWN_ROW, -1, -1):
         row_walls = walls >> VIEW * j & ROW_BITS
-        visible |= rules.sweep[lit, row_walls, 0] << VIEW * j
+        visible |= int(rules.sweep[lit, row_walls, 0]) << VIEW * j
         lit = rules.sweep[lit, row_walls, 1]
     goal = _bit_in_view(state, state[GOAL_X], state[GOAL_Y]) & ~OWN_BIT
     return visible, walls & visible, goal & visible
