@@ -5,20 +5,24 @@ import hashlib
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import gymnasium as gym
 
 import pomdp_gym
+from pomdp_gym.core.files import check_writable
 
-from .environments import EnvSource, Recipe, check_spaces, describe_spaces, make_env, plain_value
+from .environments import EnvSource, SavedEnvironment, plain_value
 
 FORMAT = "pomdp-gym agent"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "agent.json"
+
+_LOCK, _DRAFT, _SAVE = ".pomdp-gym-lock", ".pomdp-gym-draft", ".pomdp-gym-save-"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,23 +32,27 @@ class Manifest:
     agent: str
     seed: int | None
     settings: dict[str, Any]
-    environment: Recipe | None
-    spaces: dict[str, str]
+    environment: SavedEnvironment
+    version: int = FORMAT_VERSION
+    """The format that the folder was written in."""
 
     @classmethod
     def describe(
         cls, agent: str, env: gym.Env[Any, Any], seed: int | None, settings: dict[str, Any]
     ) -> Self:
-        return cls(agent, seed, settings, Recipe.of(env), describe_spaces(env))
+        return cls(agent, seed, settings, SavedEnvironment.of(env))
+
+    @property
+    def spaces(self) -> dict[str, str]:
+        return self.environment.spaces
 
     def write(self, folder: Path) -> None:
         """Write the manifest, with a checksum of each file that the folder now holds."""
         header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": pomdp_gym.__version__}
         files = {"files": {path.name: _digest(path) for path in sorted(folder.iterdir())}}
         try:
-            text = json.dumps(
-                header | dataclasses.asdict(self) | files, indent=2, default=plain_value
-            )
+            fields = header | vars(self) | self.environment.fields() | files
+            text = json.dumps(fields, indent=2, default=plain_value)
         except TypeError as error:
             raise ValueError(f"cannot save {self.agent}: a setting is not JSON ({error})") from None
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
@@ -61,9 +69,10 @@ class Manifest:
             newer = fields["version"] > FORMAT_VERSION
             if not newer:
                 _check_files(folder, fields["files"])
-                recipe = fields["environment"] and Recipe(**fields["environment"])
-                settings, spaces = dict(fields["settings"]), dict(fields["spaces"])
-                return cls(fields["agent"], fields["seed"], settings, recipe, spaces)
+                environment, settings = SavedEnvironment.read(fields), dict(fields["settings"])
+                return cls(
+                    fields["agent"], fields["seed"], settings, environment, fields["version"]
+                )
         except KeyError as error:
             raise ValueError(f"{folder} is damaged: {MANIFEST} lacks {error}") from None
         except (AttributeError, ImportError, TypeError, ValueError) as error:
@@ -75,88 +84,110 @@ class Manifest:
 
     def environment_for(self, source: EnvSource | None) -> gym.Env[Any, Any]:
         """The given environment if its spaces are the saved ones; by default, the saved one."""
-        if source is not None:
-            env = make_env(source)
-        elif self.environment is not None:
-            env = self.environment.make()
-        else:
-            raise ValueError(
-                f"this {self.agent} agent's environment could not be saved as an id and settings; "
-                "give it: load(folder, env)"
-            )
-        check_spaces(self.agent, self.spaces, env)
-        return env
+        return self.environment.open(self.agent, source)
 
 
 def locate(folder: Path) -> Path:
-    """Where a saved agent is: in its folder, unless a save was killed between its two renames."""
-    previous = _beside(folder, "previous")
-    return previous if previous.exists() and not folder.exists() else folder
+    """Where a saved agent is: in its folder, or in the newest save that was not fully moved in."""
+    # A save in format 1 replaced the whole folder, and may have been killed between two renames.
+    set_aside = folder.parent / f".{folder.name}.pomdp-gym-previous"
+    if set_aside.exists() and not folder.exists():
+        set_aside.rename(folder)
+    return next((each for each in reversed(_saves(folder)) if (each / MANIFEST).exists()), folder)
+
+
+def holds_agent(folder: Path) -> bool:
+    return (locate(folder) / MANIFEST).is_file()
 
 
 def check_vacant(folder: Path, *, overwrite: bool) -> None:
-    """Refuse a folder that holds anything, unless it holds an agent that may be overwritten."""
-    found = locate(folder)
-    if not found.exists() or (found.is_dir() and not any(found.iterdir())):
-        return
-    if not (found / MANIFEST).is_file():
+    """Refuse a folder that cannot be written or is in use, unless by an agent to overwrite."""
+    if holds_agent(folder):
+        if not overwrite:
+            raise FileExistsError(
+                f"{folder} already holds an agent; choose another, or overwrite it"
+            )
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_litter, folder.iterdir()))):
         raise FileExistsError(f"{folder} exists and is not a saved agent; choose another folder")
-    if not overwrite:
-        raise FileExistsError(f"{folder} already holds an agent; choose another, or overwrite it")
+    check_writable(folder)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other sweeps and training runs out of a folder. A killed process lets go of it."""
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(
+            f"another sweep or training run is using {folder}; wait, or choose another folder"
+        ) from None
+    with held:
+        yield
 
 
 @contextmanager
 def replacing(folder: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A draft folder, which takes the folder's place only once it is written whole.
+    """A draft folder, whose files replace the old agent's only once they are written whole.
 
-    Whatever the old folder holds besides the old agent is carried over.
+    One rename makes the draft the newest save, from which the agent loads until every file has
+    been moved in. Nothing outside the folder is touched, nor anything else in it.
     """
-    folder = folder.resolve()
     check_vacant(folder, overwrite=overwrite)
-    if folder == Path.cwd() or folder in Path.cwd().parents:
-        raise ValueError(f"cannot save over the working directory {folder}; name a folder in it")
-    draft, previous = _beside(folder, "draft"), _beside(folder, "previous")
-    if locate(folder) == previous:
-        previous.rename(folder)
-    for leftover in (draft, previous):
-        shutil.rmtree(leftover, ignore_errors=True)
+    draft, earlier = folder / _DRAFT, _saves(folder)
+    save = folder / f"{_SAVE}{_save_number(earlier[-1]) + 1 if earlier else 1}"
+    shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
         yield draft
-        if folder.exists():
-            _carry_over(folder, draft)
-            folder.rename(previous)
-        draft.rename(folder)
+        draft.rename(save)
+    except OSError as error:
+        raise type(error)(f"cannot save the agent in {folder}: {error.strerror or error}") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    shutil.rmtree(previous, ignore_errors=True)
-
-
-def _carry_over(folder: Path, draft: Path) -> None:
     try:
-        outdated = set(_read_json(folder / MANIFEST)["files"])
-    except (OSError, LookupError, TypeError, ValueError):
-        outdated = set()
-    for entry in folder.iterdir():
-        if entry.name in outdated or (draft / entry.name).exists():
-            continue
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.copytree(entry, draft / entry.name, symlinks=True, copy_function=_link)
-        else:
-            _link(entry, draft / entry.name)
+        _move_in(save, folder, earlier)
+    except PermissionError as error:
+        # Windows cannot replace a file that is open, such as the curve in a spreadsheet.
+        warnings.warn(f"{error}; until the next save, {folder} loads from {save}", stacklevel=2)
 
 
-def _link(source: str | Path, target: str | Path) -> None:
-    """A hard link where possible, so that a file which is still being written loses nothing."""
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except (OSError, NotImplementedError):
-        shutil.copy2(source, target, follow_symlinks=False)
+def _move_in(save: Path, folder: Path, earlier: list[Path]) -> None:
+    for each in earlier:
+        with suppress(PermissionError):
+            _remove_files(folder, listed_in=each)
+        shutil.rmtree(each, ignore_errors=True)
+    _remove_files(folder, listed_in=folder)
+    (folder / MANIFEST).unlink(missing_ok=True)
+    for path in sorted(save.iterdir(), key=lambda each: each.name == MANIFEST):
+        (folder / path.name).unlink(missing_ok=True)
+        try:
+            os.link(path, folder / path.name)
+        except OSError:
+            shutil.copy2(path, folder)
+    (save / MANIFEST).unlink()
+    shutil.rmtree(save, ignore_errors=True)
 
 
-def _beside(folder: Path, role: str) -> Path:
-    folder = folder.resolve()
-    return folder.parent / f".{folder.name}.pomdp-gym-{role}"
+def _remove_files(folder: Path, listed_in: Path) -> None:
+    """Remove from a folder the files of the agent whose manifest is in `listed_in`."""
+    with suppress(FileNotFoundError, LookupError, TypeError, ValueError):
+        for name in _read_json(listed_in / MANIFEST)["files"]:
+            (folder / Path(name).name).unlink(missing_ok=True)
+
+
+def _saves(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{_SAVE}[0-9]*"), key=_save_number)
+
+
+def _save_number(save: Path) -> int:
+    return int(save.name.removeprefix(_SAVE))
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name.startswith(".") or path.name in ("Thumbs.db", "desktop.ini", "lost+found")
 
 
 def _read_json(path: Path) -> Any:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .. import catalogue
-from ..environments import Recipe
-from ..storage import Manifest, check_vacant, locate
+from ..environments import SavedEnvironment
+from ..storage import Manifest, check_vacant, holds_agent, locate
 from .options import (
     AgentSettings,
     AsJson,
@@ -57,12 +57,14 @@ def train(
         catalogue.find_class(agent)
         raise ValueError(f"{agent} does not learn; learners: {', '.join(catalogue.LEARNER_NAMES)}")
 
+    check_vacant(out, overwrite=True)
     learner: Trainable[Any]
-    if resume and locate(out).is_dir() and any(locate(out).iterdir()):
-        _check_same_run(Manifest.read(locate(out)), agent, Recipe.of(env), chosen)
+    if resume and holds_agent(out):
+        _check_same_run(Manifest.read(locate(out)), agent, SavedEnvironment.of(env), chosen)
         learner = catalogue.load(out, env, device=chosen.get("device"))  # type: ignore[assignment]
+    elif holds_agent(out) and not overwrite:
+        raise ValueError(f"{out} holds an earlier run; add --resume or --overwrite")
     else:
-        _check_free(out, overwrite)
         learner = catalogue.make(agent, env, **chosen)  # type: ignore[assignment]
     steps = steps or learner.steps + learner.steps_left or DEFAULT_STEPS
     try:
@@ -86,19 +88,11 @@ def train(
         print(f"Trained {agent} for {learner.steps:,} steps; the agent and its curve are in {out}.")
 
 
-def _check_free(out: Path, overwrite: bool) -> None:
-    check_vacant(out, overwrite=True)
-    try:
-        check_vacant(out, overwrite=overwrite)
-    except FileExistsError:
-        raise ValueError(f"{out} holds an earlier run; add --resume or --overwrite") from None
-
-
 def _check_same_run(
-    saved: Manifest, agent: str, recipe: Recipe | None, settings: dict[str, Any]
+    saved: Manifest, agent: str, env: SavedEnvironment, settings: dict[str, Any]
 ) -> None:
     was = {"agent": saved.agent, "environment": saved.environment, "seed": saved.seed}
     was |= saved.settings
-    for name, value in ({"agent": agent, "environment": recipe} | settings).items():
+    for name, value in ({"agent": agent, "environment": env} | settings).items():
         if name != "device" and value != was.get(name):
             raise ValueError(f"cannot resume: the run's {name} was {was.get(name)}, not {value}")

@@ -24,7 +24,8 @@ class Monitor:
         folder: Path | None,
         checkpoint_seconds: float,
     ) -> None:
-        self.log = Logger(None, [])
+        logs = [TensorBoardOutputFormat(str(folder / LOG_FOLDER))] if folder else []
+        self.log = Logger(None, [*logs])
         self._learner = learner
         self._show = show
         self._folder = folder
@@ -33,7 +34,6 @@ class Monitor:
         self._target = learner.steps + learner.steps_left
         self._interval = self._target / _POINTS_PER_RUN
         self._next_point = learner.steps + self._interval
-        self._open_log()
 
     def check(self) -> None:
         """Add a point or write a checkpoint, if one is due."""
@@ -41,10 +41,7 @@ class Monitor:
             self.add_point()
         if self._folder and time.monotonic() - self._checkpointed_at >= self._checkpoint_seconds:
             self._check_weights()
-            # Saving replaces the folder, so no file in it may stay open.
-            self.log.close()
             self._learner.save(self._folder, overwrite=True)
-            self._open_log()
             self._checkpointed_at = time.monotonic()
 
     def add_point(self) -> None:
@@ -58,10 +55,6 @@ class Monitor:
         self._show(
             min(steps, self._target), f"return {curve[-1].total_return:.2f}" if curve else ""
         )
-
-    def _open_log(self) -> None:
-        if self._folder is not None:
-            self.log.output_formats = [TensorBoardOutputFormat(str(self._folder / LOG_FOLDER))]
 
     def _check_weights(self) -> None:
         if not all(torch.isfinite(each).all() for each in self._learner.weights()):

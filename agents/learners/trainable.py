@@ -5,7 +5,7 @@ import random
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
@@ -23,7 +23,7 @@ from ..batching import stack
 from ..environments import EnvSource, make_env
 from ..evaluation.references import reference_for
 from ..progress import progress_bar
-from ..storage import Manifest, check_vacant, locate
+from ..storage import Manifest, check_vacant, locate, locked
 from .curve import CURVE_PLOT, CurvePoint, Tally, plot_curve, read_curve, write_curve
 from .monitor import LOG_FOLDER, Monitor
 from .settings import RunSettings
@@ -45,6 +45,7 @@ class Trainable(BuiltInAgent, Generic[S]):
     """
 
     settings_class: type[S]
+    spaces_suffice = True
 
     def __init__(
         self, env: EnvSource, /, *, seed: int | None = None, device: str = "cpu", **settings: Any
@@ -118,30 +119,29 @@ class Trainable(BuiltInAgent, Generic[S]):
         total = end if total is None else max(check_integer("total", total, self.steps + 1), end)
         checkpoint_seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
         run = None if folder is None else Path(folder).resolve()
-        if run is not None and run != self._folder:
-            check_vacant(run, overwrite=overwrite)
-            shutil.rmtree(locate(run) / LOG_FOLDER, ignore_errors=True)
-            self._folder = run
-        self._target_steps = total
-        if run is not None:
-            self.save(run, overwrite=True)
-        with (
-            progress_bar(f"Training {self.name}", self._target_steps, shown=progress) as show,
-            keeping_globals(self.options.threads),
-        ):
+        with ExitStack() as stack:
+            if run is not None:
+                is_own = self._folder in (run, locate(run))
+                check_vacant(run, overwrite=overwrite or is_own)
+                stack.enter_context(locked(run))
+                if not is_own:
+                    shutil.rmtree(run / LOG_FOLDER, ignore_errors=True)
+                self._folder = run
+            self._target_steps = total
+            if run is not None:
+                self.save(run, overwrite=True)
+            show = stack.enter_context(progress_bar(f"Training {self.name}", total, shown=progress))
             monitor = Monitor(self, show, run, checkpoint_seconds)
-            try:
+            with closing(monitor.log), keeping_globals(self.options.threads):
                 self.train(steps, monitor)
-            finally:
-                monitor.log.close()
-        if run is not None:
-            self.save(run, overwrite=True)
-            self.plot_curve(run / CURVE_PLOT)
+            if run is not None:
+                self.save(run, overwrite=True)
+                self.plot_curve(run / CURVE_PLOT)
         return self
 
     def act_alone(self, observation: Any, memory: Any, action_mask: Any) -> Any:
         """`predict_batch` for one episode, whose memory it changes in place."""
-        masks = None if action_mask is None else np.array([action_mask])
+        masks = None if action_mask is None else stack([action_mask])
         action = self.predict_batch(stack([observation]), memory, None, True, masks)[0][0]
         return action if action.ndim else int(action)
 

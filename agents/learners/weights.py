@@ -1,7 +1,7 @@
 """A learner's numbers as safetensors files, which unlike sb3's zip files hold no pickle."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,13 @@ def save_algorithm(algorithm: BaseAlgorithm, folder: Path, *, with_replay: bool)
 
 def load_algorithm(algorithm: BaseAlgorithm, folder: Path) -> None:
     with reading(folder):
-        _load_weights(algorithm, load_file(folder / WEIGHTS))
+        _load_weights(algorithm, load_tensors(folder / WEIGHTS))
         load_optimizers([algorithm.policy.optimizer], folder)
         if (folder / REPLAY).exists():
-            _assign(vars(algorithm)["replay_buffer"], load_file(folder / REPLAY))
+            buffer, replay = vars(algorithm)["replay_buffer"], load_tensors(folder / REPLAY)
+            # One kept by a batch of another width does not fit, and is gathered anew.
+            if replay["rewards"].shape == buffer.rewards.shape:
+                _assign(buffer, replay)
 
 
 def save_optimizers(optimizers: list[torch.optim.Optimizer], folder: Path) -> None:
@@ -49,7 +52,7 @@ def save_optimizers(optimizers: list[torch.optim.Optimizer], folder: Path) -> No
 
 def load_optimizers(optimizers: list[torch.optim.Optimizer], folder: Path) -> None:
     states: list[dict[int, dict[str, torch.Tensor]]] = [{} for _ in optimizers]
-    for key, value in load_file(folder / OPTIMIZER).items():
+    for key, value in load_tensors(folder / OPTIMIZER).items():
         number, index, name = key.split(".")
         states[int(number)].setdefault(int(index), {})[name] = value
     for optimizer, state in zip(optimizers, states, strict=True):
@@ -98,7 +101,7 @@ def _assign(owner: Any, tensors: dict[str, torch.Tensor]) -> None:
         current = vars(owner)[name]
         if np.shape(current) != tuple(tensor.shape):
             raise RuntimeError(f"{name} has shape {tuple(tensor.shape)}, not {np.shape(current)}")
-        setattr(owner, name, tensor.numpy().copy() if tensor.ndim else tensor.item())
+        setattr(owner, name, tensor.numpy() if tensor.ndim else tensor.item())
 
 
 def save_tensors(values: dict[str, Any], path: Path) -> None:
@@ -109,4 +112,15 @@ def save_tensors(values: dict[str, Any], path: Path) -> None:
         .contiguous()
         for name, value in values.items()
     }
-    save_file(tensors, path)
+    try:
+        save_file(tensors, path)
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+    # safetensors makes its files private, whatever the umask that the folder was made under.
+    with suppress(OSError):
+        path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def load_tensors(path: Path) -> dict[str, torch.Tensor]:
+    # Copies, because safetensors maps the file, and Windows cannot replace a mapped file.
+    return {name: tensor.clone() for name, tensor in load_file(path).items()}

@@ -1,7 +1,8 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and find out before long work whether that will be possible."""
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,3 +24,16 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror, str(target)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that takes no new files, or that cannot be made. It leaves nothing behind."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"cannot write in {folder}: {nearest} is not a folder")
+    try:
+        # Permissions alone do not tell of a read-only or full disk.
+        with tempfile.NamedTemporaryFile(dir=nearest, prefix=".", buffering=0) as probe:
+            probe.write(b"0")
+    except OSError as error:
+        raise type(error)(f"cannot write in {nearest}: {error.strerror}") from None

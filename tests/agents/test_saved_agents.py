@@ -1,4 +1,6 @@
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium as gym
@@ -53,24 +55,65 @@ def test_nothing_is_overwritten_unasked(saved):
     assert list(saved.parent.iterdir()) == [saved]
 
 
-@pytest.mark.parametrize("renames_done", [0, 1])
-def test_a_save_stopped_midway_leaves_the_old_agent(saved, monkeypatch, renames_done):
-    rename, budget = Path.rename, iter(range(renames_done))
+def test_a_save_stopped_at_any_point_leaves_the_old_agent_or_the_new(saved, monkeypatch):
+    def dying(operation):
+        def attempt(*arguments, **keywords):
+            if next(budget, None) is None:
+                raise KeyboardInterrupt
+            return operation(*arguments, **keywords)
 
-    def dying_rename(source, target):
-        if next(budget, None) is None:
-            raise KeyboardInterrupt
-        return rename(source, target)
+        return attempt
 
-    newer = pomdp_agents.make("random", "pomdp/Tag-v0", seed=8)
+    old, new = pomdp_agents.load(saved), pomdp_agents.make("qmdp", "Tiger", seed=8)
+    found = []
+    for done in range(30):
+        budget = iter(range(done))
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            for name in ("rename", "link", "unlink", "rmdir"):
+                patch.setattr(os, name, dying(getattr(os, name)))
+            new.save(saved, overwrite=True)
+        found.append(pomdp_agents.load(saved).seed)
+        old.save(saved, overwrite=True)
+        assert os.listdir(saved) == ["agent.json"]
+    assert found == [3] + [8] * 29
+
+
+def test_a_file_that_cannot_be_replaced_does_not_stop_a_save(tmp_path, monkeypatch):
+    """As on Windows, while another program has it open."""
+    unlink, folder = Path.unlink, tmp_path / "agent"
+
+    def guarded(path, **keywords):
+        if path == folder / "vectors.npz":
+            raise PermissionError(13, "in use", str(path))
+        unlink(path, **keywords)
+
+    pomdp_agents.make("qmdp", "Tiger").save(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", dying_rename)
-        with pytest.raises(KeyboardInterrupt):
-            newer.save(saved, overwrite=True)
+        patch.setattr(Path, "unlink", guarded)
+        for seed in (1, 2):
+            with pytest.warns(UserWarning, match="in use"):
+                pomdp_agents.make("qmdp", "Tiger", seed=seed).save(folder, overwrite=True)
+            assert pomdp_agents.load(folder).seed == seed
+            assert len(list(folder.glob(".*"))) == 1
+    pomdp_agents.make("random", "Tiger").save(folder, overwrite=True)
+    assert os.listdir(folder) == ["agent.json"]
+
+
+def test_saving_touches_nothing_outside_the_folder_and_ignores_litter(tmp_path, monkeypatch):
+    (folder := tmp_path / "agent").mkdir()
+    for name in (".DS_Store", "Thumbs.db"):
+        (folder / name).write_text("kept")
+    monkeypatch.chdir(folder)
+    before = tmp_path.stat().st_mtime_ns
+    for seed in (1, 2):
+        pomdp_agents.make("random", "Tiger", seed=seed).save(".", overwrite=seed > 1)
+    assert pomdp_agents.load(folder).seed == 2
+    assert (tmp_path.stat().st_mtime_ns, (folder / ".DS_Store").read_text()) == (before, "kept")
+
+
+def test_an_agent_that_a_killed_save_of_format_1_set_aside_opens(saved):
+    saved.rename(saved.with_name(".agent.pomdp-gym-previous"))
     assert pomdp_agents.load(saved).seed == 3
-    newer.save(saved, overwrite=True)
-    assert pomdp_agents.load(saved).seed == 8
-    assert list(saved.parent.iterdir()) == [saved]
 
 
 @pytest.mark.parametrize(
