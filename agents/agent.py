@@ -10,6 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from pomdp_gym.core.checks import check_integer
+from pomdp_gym.core.loading import find_model
+from pomdp_gym.memory.protocol import ImpossibleObservationError
 
 from . import storage
 from .batching import is_single, stack, unstack
@@ -74,12 +76,24 @@ class Agent(ABC):
     ) -> tuple[Any, Any]:
         """`predict`, by one copy of the agent for each episode unless this is overridden."""
         each = unstack(observations)
-        if state is None:
+        is_first = state is None
+        if is_first:
             state, starts = [self.fork() for _ in each], np.ones(len(each), bool)
-        for index in np.flatnonzero(() if starts is None else starts):
-            state[index].reset(self._next_seed())
-        masks = [None] * len(each) if masks is None else masks
-        return np.array(list(map(act_on, state, each, masks))), state
+        starts = np.zeros(len(each), bool) if starts is None else np.ravel(starts)
+        masks = [None] * len(each) if masks is None else unstack(masks)
+        actions = []
+        for twin, seen, start, mask in zip(state, each, starts, masks, strict=True):
+            if start:
+                twin.reset(self._next_seed())
+            try:
+                actions.append(act_on(twin, seen, mask))
+            except ImpossibleObservationError:
+                # Once sb3's evaluate_policy has all the episodes that it wants of an environment,
+                # it calls each further step a start, and ignores what comes of it.
+                if is_first or not start:
+                    raise
+                actions.append(0)
+        return np.array(actions), state
 
     def _is_single(self, observation: Any) -> bool:
         return np.isscalar(observation)
@@ -103,6 +117,8 @@ class BuiltInAgent(Agent):
     """
 
     name: ClassVar[str]
+    spaces_suffice: ClassVar[bool] = False
+    """Whether it loads with its spaces alone, where its environment cannot be made again."""
 
     def __init__(self, env: EnvSource, /, *, seed: int | None = None, **settings: Any) -> None:
         self.env: gym.Env[Any, Any] = make_env(env)
@@ -124,7 +140,31 @@ class BuiltInAgent(Agent):
     @classmethod
     def restore(cls, folder: Path, manifest: storage.Manifest, env: EnvSource | None) -> Self:
         """The agent saved in a folder, for the given environment or else the one it describes."""
-        return cls(manifest.environment_for(env), seed=manifest.seed, **manifest.settings)
+        opened = manifest.environment.open(cls.name, env, spaces_suffice=cls.spaces_suffice)
+        return cls(opened, seed=manifest.seed, **manifest.settings)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        model = find_model(self.env)
+        if action_masks is not None or model is None or model.dynamics.mask is None:
+            return super().predict(observation, state, episode_start, deterministic, action_masks)
+        from .masks import MaskTracker
+
+        single = self._is_single(observation)
+        batch = stack([observation]) if single else observation
+        seen = unstack(batch["observation"] if self.privileged else batch)
+        tracker = state or MaskTracker(self.env, len(seen))
+        masks = tracker.masks(seen, episode_start)
+        tracker.actions, tracker.agent_state = self.predict_batch(
+            batch, tracker.agent_state, episode_start, deterministic, masks
+        )
+        return tracker.actions[0] if single else tracker.actions.copy(), tracker
 
     def fork(self) -> Self:
         # Acting never touches the environment, so copies can share it.

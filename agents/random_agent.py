@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, MultiDiscrete
 
 from pomdp_gym.core.checks import check_integer
 from pomdp_gym.core.loading import own_copy
@@ -28,6 +28,11 @@ class RandomAgent(BuiltInAgent):
         self._actions.seed(entropy + 2**64)
 
     def act(self, observation: Any, previous_action: Any = None, action_mask: Any = None) -> Any:
-        mask = None if action_mask is None else np.asarray(action_mask, np.int8)
+        mask: Any = None
+        if action_mask is not None:
+            mask = np.hstack(action_mask) if isinstance(action_mask, tuple) else action_mask
+            mask = np.asarray(mask, np.int8)
+            if isinstance(self._actions, MultiDiscrete):
+                mask = tuple(np.split(mask, np.cumsum(self._actions.nvec)[:-1]))
         action = self._actions.sample(mask)
         return int(action) if isinstance(self._actions, Discrete) else action

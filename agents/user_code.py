@@ -8,9 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from pomdp_gym import Model
-
-from .environments import make_env
+from .environments.making import is_drive_path, make_env
 
 
 def import_thing(name: str, *, required: bool = True) -> Any:
@@ -56,13 +54,8 @@ def named_environment(name: str, settings: dict[str, Any], **display: Any) -> gy
     source = import_thing(name, required=False) if _names_code(name) else None
     if source is None:
         return make_env(name, **settings | display)
-    if callable(source) and not isinstance(source, Model):
-        try:
-            source, settings = source(**settings), {}
-        except TypeError as error:
-            raise ValueError(f"cannot make {name}: {error}") from error
     return make_env(source, **settings | ({} if isinstance(source, gym.Env) else display))
 
 
 def _names_code(name: str) -> bool:
-    return ":" in name and not Path(name).is_file()
+    return ":" in name and not is_drive_path(name) and not Path(name).is_file()

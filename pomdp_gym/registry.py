@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 NAMESPACE = "pomdp"
+ENTRY_POINT = "pomdp_gym.core.env:POMDPEnv"
 
 _MODELS = {
     "Tiger": "domains.tiger:Tiger",
@@ -35,11 +36,13 @@ def register_source(env_id: str, model: Any) -> None:
     """Register the single and vector environments of a model source; see `build_model`."""
     gym.register(
         env_id,
-        entry_point="pomdp_gym.core.env:POMDPEnv",
+        entry_point=ENTRY_POINT,
         vector_entry_point="pomdp_gym.core.vector_env:POMDPVectorEnv",
         kwargs={"model": model},
-        # The environment itself refuses a step before reset, with a clearer message.
+        # The environment checks its own use, with clearer messages. Gymnasium's checker would also
+        # fail at the first step, if the first reset had been refused.
         order_enforce=False,
+        disable_env_checker=True,
     )
 
 

@@ -1,6 +1,7 @@
 """The native vector environment, in the form that Stable-Baselines3 takes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import gymnasium as gym
@@ -9,10 +10,12 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from .core.env import POMDPEnv
 from .core.episodes import check_options
+from .core.vector_env import POMDPVectorEnv
 from .extras import requires_agents_extra
+from .memory.layers import autoreset_mode_of, layers_of
 
 with requires_agents_extra("make_sb3_vec_env"):
-    from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
     from stable_baselines3.common.vec_env.base_vec_env import (
         VecEnvIndices,
         VecEnvObs,
@@ -37,16 +40,24 @@ def make_sb3_vec_env(
         wrapper: applied to the vector environment, such as `BeliefObservation`.
         settings: passed to `gym.make_vec` with the id.
     """
+    adapter: VecEnv
     if isinstance(env, str):
-        mode: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP}
         with gym.make(env, **settings) as probe:
-            native = isinstance(probe.unwrapped, POMDPEnv)
-        if not native:
-            mode = {"vectorization_mode": "sync", "vector_kwargs": mode}
-        env = gym.make_vec(env, num_envs, **mode, **settings)
+            native = isinstance(probe.unwrapped, POMDPEnv) and probe.spec.vector_entry_point  # type: ignore[union-attr]
+        make, same_step = partial(gym.make, env, **settings), AutoresetMode.SAME_STEP
+        batch: Vector | None = None
+        if native:
+            batch = gym.make_vec(env, num_envs, autoreset_mode=same_step, **settings)
+        elif wrapper is not None:
+            batch = SyncVectorEnv([make] * num_envs, autoreset_mode=same_step)
     elif settings or num_envs != 1:
         raise ValueError("num_envs and settings go with an id, not an environment already made")
-    adapter = SB3Adapter(env if wrapper is None else wrapper(env))
+    else:
+        batch = env
+    if batch is None:
+        adapter = DummyVecEnv([make] * num_envs)
+    else:
+        adapter = SB3Adapter(batch if wrapper is None else wrapper(batch))
     if seed is not None:
         adapter.seed(seed)
     return VecMonitor(adapter)
@@ -56,7 +67,7 @@ class SB3Adapter(VecEnv):
     """A Gymnasium vector environment as an sb3 `VecEnv`."""
 
     def __init__(self, env: Vector) -> None:
-        mode = env.metadata.get("autoreset_mode") if isinstance(env, VectorEnv) else None
+        mode = autoreset_mode_of(env) if isinstance(env, VectorEnv) else None
         if mode is not AutoresetMode.SAME_STEP:
             raise ValueError(
                 f"sb3 needs a vector environment made with autoreset_mode=AutoresetMode.SAME_STEP, "
@@ -69,13 +80,19 @@ class SB3Adapter(VecEnv):
         self.metadata = env.metadata | self.metadata
 
     def reset(self) -> VecEnvObs:
-        states = [check_options(options, "state").get("state") for options in self._options]
-        chosen = any(state is not None for state in states)
         seeds: Any = self._seeds
-        observations, info = self.env.reset(
-            seed=seeds, options={"state": states} if chosen else None
-        )
+        options: Any = self._options[0] or None
+        differ = any(each is not self._options[0] and (each or options) for each in self._options)
+        if isinstance(self.env.unwrapped, POMDPVectorEnv):
+            states = [check_options(each, "state").get("state") for each in self._options]
+            options, differ = {"state": states}, False
+        observations, info = self.env.reset(seed=seeds, options=options)
         self.reset_infos = _split(info, self.num_envs)
+        # Gymnasium's batches give all their environments the same options.
+        for i in range(1, self.num_envs) if differ else ():
+            own = (self._options[i] or {}) | {"reset_mask": np.arange(self.num_envs) == i}
+            observations, info = self.env.reset(seed=seeds, options=own)
+            self.reset_infos[i] = _split(info, self.num_envs)[i]
         self._reset_seeds()
         self._reset_options()
         return cast(VecEnvObs, observations)
@@ -136,17 +153,12 @@ class SB3Adapter(VecEnv):
         return [None if answers is None else answers[i] for i in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        wrapped = any(isinstance(layer, wrapper_class) for layer in self._layers())
+        wrapped = any(isinstance(layer, wrapper_class) for layer in layers_of(self.env))
         return [wrapped for _ in self._get_indices(indices)]
 
-    def _layers(self) -> list[Any]:
-        layers = [self.env]
-        while isinstance(layers[-1], gym.vector.VectorWrapper):
-            layers.append(layers[-1].env)
-        return layers
-
     def _owner(self, name: str) -> Any:
-        return next((each for each in self._layers() if hasattr(each, name)), self.env.unwrapped)
+        batches = (layer for layer in layers_of(self.env) if isinstance(layer, VectorEnv))
+        return next((each for each in batches if hasattr(each, name)), self.env.unwrapped)
 
 
 def _split(info: Mapping[str, Any], count: int) -> list[dict[str, Any]]:

@@ -1,19 +1,22 @@
 """The one loop that runs an agent in an environment. It shows the agent observations only."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from pomdp_gym import POMDPEnv
+from pomdp_gym.core.endings import LONGEST_UNCAPPED, endless_episode
 from pomdp_gym.core.streams import seed_word
+from pomdp_gym.memory.layers import step_cap_of
 
 from ..agent import Agent, act_on
 from ..batching import stack
 
 BATCH_SIZE = 256
+_FIRST_PATIENCE = 1000
 
 
 class Episode(NamedTuple):
@@ -80,33 +83,52 @@ class Lane:
 
 
 class Runner:
-    """Runs numbered episodes of one agent in one environment."""
+    """Runs numbered episodes of one agent.
 
-    def __init__(self, agent: Agent, env: gym.Env[Any, Any], seed: int, discount: float) -> None:
-        self.agent = agent
-        self.seed = seed
-        self._lanes = [Lane(env, discount, getattr(agent, "privileged", False))]
+    Args:
+        make: makes environments to run them in. Without it, `env` itself runs them, one by one.
+    """
 
-    @property
-    def batched(self) -> bool:
-        return getattr(self.agent, "batched", False) and self._lanes[0].env.render_mode != "human"
+    def __init__(
+        self,
+        agent: Agent,
+        env: gym.Env[Any, Any],
+        seed: int,
+        discount: float,
+        make: Callable[[], gym.Env[Any, Any]] | None = None,
+    ) -> None:
+        self.agent, self.env, self.seed, self.discount, self.make = agent, env, seed, discount, make
+        self.batched = make is not None and getattr(agent, "batched", False)
+        self._capped = step_cap_of(env) is not None
+        self._lanes: list[Lane] = []
 
     def run(self, numbers: range) -> Iterator[Episode]:
         """Each episode's score as it ends, which in a batch is not in order."""
-        return self._run_batched(numbers) if self.batched else map(self._run_one, numbers)
+        if self.batched:
+            return self._run_batched(numbers)
+        (lane,) = self._widen(1)
+        return (self._run_one(lane, number) for number in numbers)
 
-    def play(self, number: int) -> Iterator[Lane]:
+    def play(self, number: int, lane: Lane | None = None) -> Iterator[Lane]:
         """Run one episode, pausing after the reset and after each step."""
-        lane = self._lanes[0]
+        lane = lane or self._widen(1)[0]
         lane.start(self.seed, number)
         self.agent.reset(seed=agent_seed(self.seed, number))
         yield lane
         while lane.running:
+            if not self._capped and lane.length == LONGEST_UNCAPPED:
+                raise endless_episode(lane.env)
             lane.step(act_on(self.agent, lane.observation, lane.mask))
             yield lane
 
-    def _run_one(self, number: int) -> Episode:
-        *_, lane = self.play(number)
+    def close(self) -> None:
+        """Close the environments that were made here."""
+        for lane in self._lanes if self.make else ():
+            lane.env.close()
+
+    def _run_one(self, lane: Lane, number: int) -> Episode:
+        for _ in self.play(number, lane):
+            pass
         return lane.score(getattr(self.agent, "episode_statistics", dict)())
 
     def _run_batched(self, numbers: range) -> Iterator[Episode]:
@@ -115,8 +137,8 @@ class Runner:
         for lane in lanes:
             lane.start(self.seed, next(waiting))
         # Lanes with no episode left keep their place in the agent's memory by restarting.
-        opening = lanes[0].observation, lanes[0].mask
-        memory = None
+        opening = copy.deepcopy((lanes[0].observation, lanes[0].mask))
+        memory, patience = None, None if self._capped else _FIRST_PATIENCE
         while any(lane.running for lane in lanes):
             shown = [(lane.observation, lane.mask) if lane.running else opening for lane in lanes]
             observations, masks = map(list, zip(*shown, strict=True))
@@ -127,15 +149,17 @@ class Runner:
                 if not lane.running:
                     continue
                 lane.step(action)
+                if lane.length == patience:
+                    # It may be endless, which one episode shows far sooner than a whole batch.
+                    patience = 2 * self._run_one(lane, lane.number).length
                 if not lane.running:
                     yield lane.score({})
                     if (number := next(waiting, None)) is not None:
                         lane.start(self.seed, number)
 
     def _widen(self, count: int) -> list[Lane]:
-        try:
-            while len(self._lanes) < count:
-                self._lanes.append(copy.deepcopy(self._lanes[0]))
-        except (TypeError, copy.Error):
-            pass  # An environment that cannot be copied runs its episodes one at a time.
+        privileged = getattr(self.agent, "privileged", False)
+        while len(self._lanes) < count:
+            env = self.make() if self.make else self.env
+            self._lanes.append(Lane(env, self.discount, privileged))
         return self._lanes[:count]

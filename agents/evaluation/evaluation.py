@@ -1,6 +1,7 @@
 """Score any agent in any environment."""
 
 import dataclasses
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pomdp_gym.core.checks import check_integer, check_probability
 from pomdp_gym.core.loading import find_model
 
 from ..agent import BuiltInAgent
-from ..environments import EnvSource, check_spaces, describe_spaces, make_env
+from ..environments import EnvSource, check_spaces, episode_copier, make_env, share_statistics
 from ..foreign import as_agent
 from ..progress import progress_bar
 from .episodes import Episode, Runner
@@ -93,8 +94,8 @@ def evaluate(
     results do not depend on `workers` or on how a run is split by `first_episode`.
 
     Args:
-        workers: processes to share the episodes. A script that asks for more than one needs the
-            usual `if __name__ == "__main__":` guard.
+        workers: processes to share the episodes. Those of an environment that cannot be copied
+            faithfully, or whose episodes depend on earlier ones, stay in this process.
         discount: by default the model's, or 1 for an environment that has no model.
         progress: show a bar with the time remaining, on standard error.
     """
@@ -103,15 +104,19 @@ def evaluate(
     seed, workers = check_integer("seed", seed, 0), check_integer("workers", workers, 1)
     env = make_env(env)
     if isinstance(agent, BuiltInAgent):
-        check_spaces(agent.name, describe_spaces(agent.env), env)
+        check_spaces(agent.name, agent.env, env)
+        share_statistics(agent.env, env)
     model = find_model(env)
     usual_discount = 1.0 if model is None else model.discount
     discount = usual_discount if discount is None else check_probability("discount", discount)
 
-    runner = Runner(as_agent(agent), env, seed, discount)
-    running = runner.run(numbers) if workers == 1 else run_in_workers(runner, numbers, workers)
+    agent = as_agent(agent)
+    make = episode_copier(env) if workers > 1 or getattr(agent, "batched", False) else None
+    runner = Runner(agent, env, seed, discount, make)
+    in_workers = workers > 1 and make is not None
+    running = run_in_workers(runner, numbers, workers) if in_workers else runner.run(numbers)
     scores: list[Episode] = []
-    with progress_bar("Evaluating", len(numbers), shown=progress) as show:
+    with closing(runner), progress_bar("Evaluating", len(numbers), shown=progress) as show:
         for score in running:
             scores.append(score)
             show(len(scores), "")

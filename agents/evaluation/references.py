@@ -9,22 +9,12 @@ from typing import Any, Literal, Self
 import gymnasium as gym
 
 from pomdp_gym.core.loading import find_model
+from pomdp_gym.memory.layers import VIEW_WRAPPERS, changing_wrapper, step_cap_of
 
 from ..environments import has_default_arguments
 
 FORMAT_VERSION = 1
 FILE_NAME = "reference_values.json"
-
-# Wrappers that change how the history is shown, but not the problem.
-_NEUTRAL_WRAPPERS = {
-    "BeliefObservation",
-    "HistoryObservation",
-    "LatentObservation",
-    "MemoryObservation",
-    "PrivilegedObservation",
-    "PSRObservation",
-    "StateObservation",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,12 +79,12 @@ def references() -> dict[str, Reference]:
 
 def reference_for(env: gym.Env[Any, Any]) -> Reference | None:
     """The values for an environment, unless a setting or a wrapper may have changed the problem."""
-    spec, model = env.spec, find_model(env)
+    spec, model = env.unwrapped.spec, find_model(env)
     if spec is None or model is None or spec.id not in references():
         return None
     unchanged = (
         has_default_arguments(env)
-        and spec.max_episode_steps == model.max_steps
-        and all(wrapper.name in _NEUTRAL_WRAPPERS for wrapper in spec.additional_wrappers)
+        and step_cap_of(env) == model.max_steps
+        and changing_wrapper(env, VIEW_WRAPPERS) is None
     )
     return references()[spec.id] if unchanged else None

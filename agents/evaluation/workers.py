@@ -1,13 +1,18 @@
 """Share an evaluation's episodes among processes."""
 
+import copy
 import math
-import multiprocessing
-import os
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 
 import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
+from pomdp_gym.core.loading import find_model
+
+from ..agent import BuiltInAgent
+from ..environments import StandIn
 from .episodes import BATCH_SIZE, Episode, Runner
 
 _CHUNKS_PER_WORKER = 50
@@ -17,26 +22,37 @@ _runner: Runner
 
 def run_in_workers(runner: Runner, numbers: range, workers: int) -> Iterator[Episode]:
     """Each episode's score, as its chunk of episodes ends."""
+    from loky import ProcessPoolExecutor
+
     size = math.ceil(len(numbers) / (workers * _CHUNKS_PER_WORKER))
     if runner.batched:
         size = max(size, min(4 * BATCH_SIZE, math.ceil(len(numbers) / workers)))
     chunks = [numbers[first : first + size] for first in range(0, len(numbers), size)]
+    agent, spec = runner.agent, runner.env.unwrapped.spec
+    if isinstance(agent, BuiltInAgent) and find_model(agent.env) is None:
+        # Acting never touches the agent's own environment, which may not pickle.
+        agent = copy.copy(agent)
+        agent.env = StandIn.like(agent.env)
+    sent = Runner(agent, StandIn.like(runner.env), runner.seed, runner.discount, runner.make)
     pool = ProcessPoolExecutor(
         min(workers, len(chunks)),
-        multiprocessing.get_context("spawn"),
         initializer=_start_worker,
-        initargs=(cloudpickle.dumps(runner),),
+        initargs=(cloudpickle.dumps(sent), spec and gym.registry.get(spec.id)),
+        env={"OMP_NUM_THREADS": "1"},
     )
     try:
         for finished in as_completed([pool.submit(_run_chunk, chunk) for chunk in chunks]):
             yield from finished.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
-def _start_worker(pickled_runner: bytes) -> None:
+def _start_worker(pickled_runner: bytes, registered: EnvSpec | None) -> None:
     global _runner
-    os.environ["OMP_NUM_THREADS"] = "1"
+    if registered is not None:
+        gym.registry.setdefault(registered.id, registered)
     _runner = cloudpickle.loads(pickled_runner)
 
 

@@ -1,13 +1,16 @@
-"""A trained network's episodes: its memory of each, and its choice among the scored actions."""
+"""A trained network's memory of its episodes, and its choice among the scored actions."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.vector.utils import batch_space
 
-from pomdp_gym.core.arrays import Array, Bools
-from pomdp_gym.memory.protocol import StateBatch
+from pomdp_gym.core.arrays import Array, Bools, Integers
+from pomdp_gym.memory.protocol import ImpossibleObservationError, StateBatch
 
 
 class Scored(NamedTuple):
@@ -23,7 +26,7 @@ Scorer = Callable[[Any, Any, Bools], Scored]
 """From the inputs, the recurrent state (None at first) and the episode starts."""
 
 
-class Episodes:
+class PolicyState:
     """The memory of a batch of episodes. It is the `state` of a learner's `predict`."""
 
     def __init__(self, memory: StateBatch, count: int, actions: gym.Space[Any], seed: int) -> None:
@@ -33,7 +36,6 @@ class Episodes:
         self._space = actions
         self._recurrent: Any = None
         self._seed = seed
-        self._rng: np.random.Generator | None = None
 
     def act(
         self, score: Scorer, observations: Any, starts: Any, masks: Any, *, sample: bool
@@ -44,27 +46,64 @@ class Episodes:
         if not fresh.all():
             self._memory.advance(np.flatnonzero(~fresh), self.last_actions, observations)
         if fresh.any():
-            self._memory.restart(np.flatnonzero(fresh), observations)
+            self._restart(np.flatnonzero(fresh), observations)
         scored = score(self._memory.features(self._everyone), self._recurrent, fresh)
         self._recurrent = scored.recurrent
-        actions = self._choose(scored, masks, sample)
+        actions = _in_space(self._space, self._choose(scored, masks, sample))
         self.last_actions = actions.copy()
         return actions
 
+    def _restart(self, which: Integers, observations: Any) -> None:
+        try:
+            self._memory.restart(which, observations)
+        except ImpossibleObservationError:  # See `Agent.predict_batch`.
+            if self.last_actions is None:
+                raise
+            for one in which[:, None] if len(which) > 1 else ():
+                self._restart(one, observations)
+
     def _choose(self, scored: Scored, masks: Any, sample: bool) -> Array:
-        scores = scored.scores
-        if isinstance(self._space, gym.spaces.Box):
+        scores, space = scored.scores, self._space
+        if isinstance(space, Box):
             if sample and scored.deviation is not None:
-                scores = self._generator().normal(scores, scored.deviation)
-            scores = scores.reshape(len(scores), *self._space.shape)
-            return np.clip(scores, self._space.low, self._space.high).astype(self._space.dtype)
+                scores = self._rng.normal(scores, scored.deviation)
+            return np.clip(scores, space.low.ravel(), space.high.ravel())
+        if isinstance(space, MultiBinary):
+            return scores > (self._rng.logistic(size=scores.shape) if sample else 0)
         if sample:
-            scores = scores + self._generator().gumbel(size=scores.shape)
+            scores = scores + self._rng.gumbel(size=scores.shape)
         if masks is not None:
-            scores = np.where(masks, scores, -np.inf)
+            allowed = np.hstack(masks) if isinstance(masks, tuple) else masks
+            scores = np.where(allowed, scores, -np.inf)
+        if isinstance(space, MultiDiscrete):
+            parts = np.split(scores, np.cumsum(space.nvec)[:-1], axis=1)
+            return np.stack([part.argmax(axis=1) for part in parts], axis=1)
         return np.asarray(scores.argmax(axis=1))
 
-    def _generator(self) -> np.random.Generator:
-        if self._rng is None:
-            self._rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(2,)))
-        return self._rng
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(2,)))
+
+
+class FlatActions(gym.vector.VectorActionWrapper):
+    """Takes discrete actions as sb3 gives them: flat, and counted from 0."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        space = env.single_action_space
+        if isinstance(space, Discrete):
+            space = Discrete(space.n)
+        elif isinstance(space, MultiDiscrete):
+            space = MultiDiscrete(space.nvec.ravel())
+        elif isinstance(space, MultiBinary):
+            space = MultiBinary(int(np.prod(space.shape)))
+        self.single_action_space, self.action_space = space, batch_space(space, env.num_envs)
+
+    def actions(self, actions: Any) -> Array:
+        return _in_space(self.env.single_action_space, actions)
+
+
+def _in_space(space: Any, flat: Array) -> Array:
+    """A batch of elements of an action space, from sb3's."""
+    actions = flat.reshape(len(flat), *space.shape) + getattr(space, "start", 0)
+    return np.asarray(actions, space.dtype)

@@ -63,6 +63,7 @@ class AsymmetricPPOAgent(RecurrentPPOAgent):
 
     name = "asymmetric-ppo"
     policy_class = AsymmetricPolicy
+    has_privileged_critic = True
 
     def wrap(self, env: Any) -> Any:
         return PrivilegedObservation(super().wrap(env))

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from pomdp_gym.core.arrays import Array
 from pomdp_gym.core.checks import check_choice, check_integer, check_number, check_probability
 
+from ..networks.memory import LSTMState, open_forget_gates, unroll
 from .exploring_dqn import ExploringDQN
-from .networks import LSTMState, remember_by_default, unroll
 from .sequence_replay import Places, SequenceReplay, Sequences
 
 SCHEMES = ("random", "sequential")
@@ -39,7 +39,7 @@ class RecurrentQNetwork(BaseModel):
         super().__init__(observations, actions, features_extractor=front)
         self.lstm = nn.LSTM(front.features_dim, lstm_size)
         self.head = nn.Sequential(*create_mlp(lstm_size, 1 + int(actions.n), list(layers)))
-        remember_by_default(self)
+        open_forget_gates(self)
 
     def forward(
         self, observations: Tensor, state: LSTMState | None, starts: Tensor

@@ -10,7 +10,7 @@ from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
 from .drqn import DRQN
 from .framestack_dqn import OffPolicyLearner, OffPolicySettings
-from .inputs import Inputs, recent
+from .inputs import Representation, recent
 
 
 class DRQNSettings(OffPolicySettings):
@@ -37,7 +37,7 @@ class DRQNAgent(OffPolicyLearner[DRQNSettings]):
     name = "drqn"
     settings_class = DRQNSettings
 
-    def make_inputs(self) -> Inputs:
+    def make_inputs(self) -> Representation:
         return recent(self.env, 1, actions=self.options.previous_action)
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:

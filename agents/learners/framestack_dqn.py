@@ -9,12 +9,12 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from ..networks.extractors import front_for
 from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
 from .exploring_dqn import ExploringDQN
-from .inputs import Inputs, recent
+from .inputs import Representation, recent
 from .learner import Learner
-from .networks import front_for
 from .settings import LearnerSettings
 
 _DEFAULT_REPLAY_STEPS = 200_000
@@ -63,7 +63,7 @@ class OffPolicyLearner(Learner[Q]):
         return {
             "buffer_size": options.replay_steps or fitting,
             "learning_starts": options.warmup_steps,
-            "train_freq": 1,
+            "train_freq": options.envs // env.num_envs,
             "gradient_steps": options.updates,
             "target_update_interval": max(options.target_period, options.envs),
             "longest_repeat": options.longest_repeat,
@@ -77,7 +77,7 @@ class OffPolicyLearner(Learner[Q]):
         algorithm: Any = self.algorithm
         replay = algorithm.replay_buffer
         self.cut_episodes(replay)
-        algorithm._n_calls = self.steps // self.options.envs
+        algorithm._n_calls = self.steps // algorithm.n_envs
         if not replay.size():
             algorithm.learning_starts = self.steps + self.options.warmup_steps
 
@@ -101,7 +101,7 @@ class FrameStackDQNAgent(OffPolicyLearner[FrameStackDQNSettings]):
     name = "framestack-dqn"
     settings_class = FrameStackDQNSettings
 
-    def make_inputs(self) -> Inputs:
+    def make_inputs(self) -> Representation:
         return recent(self.env, self.options.stack, actions=self.options.actions)
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:

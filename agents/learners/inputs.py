@@ -12,7 +12,7 @@ from pomdp_gym.wrappers import MemoryObservation, StateObservation
 from pomdp_gym.wrappers.state import StateEncoder
 
 
-class Inputs(Protocol):
+class Representation(Protocol):
     @property
     def is_random(self) -> bool:
         """Whether the inputs depend on a seed as well as on the history."""

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
@@ -20,14 +22,15 @@ from pomdp_gym.core.arrays import Bools
 from pomdp_gym.sb3 import make_sb3_vec_env
 
 from ..batching import unstack
-from ..environments import EnvSource, make_env
+from ..environments import EnvSource, StandIn, batch_width, make_env
 from . import weights
-from .acting import Episodes, Scored
-from .inputs import Inputs
+from .acting import FlatActions, PolicyState, Scored
+from .curve import Tally
+from .inputs import Representation
 from .monitor import Monitor
 from .settings import LearnerSettings
 from .trainable import Trainable, keeping_globals, warmed_up
-from .training_env import Scorekeeper, vectorize
+from .training_env import Scorekeeper, Vector, vectorize
 
 S = TypeVar("S", bound=LearnerSettings)
 
@@ -39,8 +42,9 @@ class Learner(Trainable[S]):
         algorithm: the sb3 algorithm.
     """
 
-    action_spaces: ClassVar[tuple[type, ...]] = (gym.spaces.Discrete, gym.spaces.Box)
+    action_spaces: ClassVar[tuple[type, ...]] = (Discrete, MultiDiscrete, MultiBinary, Box)
     has_stochastic_policy: ClassVar[bool] = False
+    has_privileged_critic: ClassVar[bool] = False
 
     def __init__(self, env: EnvSource, /, **arguments: Any) -> None:
         env = make_env(env)
@@ -48,19 +52,11 @@ class Learner(Trainable[S]):
         super().__init__(env, **arguments)
         self.inputs = self.make_inputs()
         self.batched = not (self.samples_actions or self.inputs.is_random)
-        self.scorekeeper = self._make_training_env()
-        with keeping_globals(self.options.threads):
-            self.algorithm = self.make_algorithm(
-                _normalized(self.scorekeeper) if self.options.normalize else self.scorekeeper,
-                learning_rate=self.options.learning_rate,
-                gamma=self.options.discount,
-                seed=self.seed_for("weights"),
-                device=self.device,
-            )
+        self._build(batch_width(env, self.options.envs))
         self.reset()
 
     @abstractmethod
-    def make_inputs(self) -> Inputs:
+    def make_inputs(self) -> Representation:
         """What turns the history into the network's input."""
 
     @abstractmethod
@@ -103,6 +99,12 @@ class Learner(Trainable[S]):
         return self.algorithm.num_timesteps
 
     def train(self, steps: int, monitor: Monitor) -> None:
+        options, states = self.options, self.privileged or self.has_privileged_critic
+        # Made now, so that what has been set on the environment since is trained on.
+        batch = vectorize(self.env, options.envs, options.episode_steps, states=states)
+        if batch.num_envs != self.algorithm.n_envs:
+            self._rebuild(batch.num_envs)
+        self._train_on(batch)
         self.start_episodes()
         self.algorithm.set_logger(monitor.log)
         try:
@@ -111,6 +113,7 @@ class Learner(Trainable[S]):
             monitor.add_point()
         finally:
             self.algorithm.set_logger(Logger(None, []))
+            batch.close()
 
     def weights(self) -> Iterable[Tensor]:
         return self.algorithm.policy.parameters()
@@ -147,8 +150,8 @@ class Learner(Trainable[S]):
         weights.load_algorithm(self.algorithm, folder)
         self.algorithm.num_timesteps = steps
 
-    def _new_episodes(self, count: int, seed: int) -> Episodes:
-        return Episodes(self.inputs.batch(count, seed), count, self.env.action_space, seed)
+    def _new_episodes(self, count: int, seed: int) -> PolicyState:
+        return PolicyState(self.inputs.batch(count, seed), count, self.env.action_space, seed)
 
     def _score(self, features: Any, recurrent: Any, starts: Bools) -> Scored:
         observations = self.complete(features)
@@ -159,9 +162,43 @@ class Learner(Trainable[S]):
             flags = torch.as_tensor(starts, dtype=torch.float32, device=device)
             return self.score(obs_as_tensor(observations, device), recurrent, flags)
 
-    def _make_training_env(self) -> Scorekeeper:
-        batch = vectorize(self.env, self.options.envs, self.options.episode_steps)
-        return Scorekeeper(make_sb3_vec_env(self.wrap(batch)), self.options, self.tally)
+    def _build(self, width: int) -> None:
+        idle = self._adapted(self._idle_batch(width))
+        with keeping_globals(self.options.threads):
+            self.algorithm = self.make_algorithm(
+                _normalized(idle) if self.options.normalize else idle,
+                learning_rate=self.options.learning_rate,
+                gamma=self.options.discount,
+                seed=self.seed_for("weights"),
+                device=self.device,
+            )
+
+    def _rebuild(self, width: int) -> None:
+        """Go on with what is learned in a batch of another width, which sizes sb3's buffers."""
+        old: Any = self.algorithm
+        self._build(width)
+        self.algorithm.set_parameters(old.get_parameters())
+        self.algorithm.num_timesteps = old.num_timesteps
+        if (normalizer := self.algorithm.get_vec_normalize_env()) is not None:
+            normalizer.obs_rms = old.get_vec_normalize_env().obs_rms
+
+    def _idle_batch(self, width: int) -> Vector:
+        """Spaces for the algorithm between calls to `learn`."""
+        stand_in = StandIn.like(self.env)
+        return SyncVectorEnv([lambda: stand_in] * width, autoreset_mode=AutoresetMode.SAME_STEP)
+
+    def _adapted(self, batch: Vector) -> Scorekeeper:
+        self.tally = Tally(batch.num_envs, self.options.discount)
+        adapter = make_sb3_vec_env(FlatActions(self.wrap(batch)))
+        self.scorekeeper = Scorekeeper(adapter, self.options, self.tally)
+        return self.scorekeeper
+
+    def _train_on(self, batch: Vector) -> None:
+        self.algorithm.env = self._adapted(batch)
+        if (normalizer := self.algorithm.get_vec_normalize_env()) is not None:
+            vars(normalizer)["venv"] = None
+            normalizer.set_venv(self.scorekeeper)
+            self.algorithm.env = normalizer
 
     def __getstate__(self) -> dict[str, Any]:
         # sb3's vector wrappers cannot be pickled, and every `learn` starts new episodes anyway.
@@ -171,10 +208,7 @@ class Learner(Trainable[S]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.algorithm.env = self.scorekeeper = self._make_training_env()
-        if (normalizer := self.algorithm.get_vec_normalize_env()) is not None:
-            normalizer.set_venv(self.scorekeeper)
-            self.algorithm.env = normalizer
+        self._train_on(self._idle_batch(self.algorithm.n_envs))
 
 
 class _Callback(BaseCallback):
@@ -195,14 +229,18 @@ class _Callback(BaseCallback):
 def _normalized(env: VecEnv) -> VecNormalize:
     space = env.observation_space
     parts = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
-    keys = [key for key, part in parts.items() if isinstance(part, gym.spaces.Box)]
+    keys = [key for key, part in parts.items() if isinstance(part, Box)]
     if not keys:
         raise ValueError(f"normalize=True needs inputs that are real vectors, not {space}")
     return VecNormalize(env, norm_reward=False, norm_obs_keys=None if "" in parts else keys)
 
 
 def _check_actions(agent: str, space: gym.Space[Any], allowed: tuple[type, ...]) -> None:
-    if not isinstance(space, allowed) or getattr(space, "start", 0) != 0:
+    if not isinstance(space, allowed):
         kinds = " or ".join(kind.__name__ for kind in allowed)
-        other = "; ppo and recurrent-ppo take a Box" if isinstance(space, gym.spaces.Box) else ""
-        raise ValueError(f"{agent} needs {kinds} actions, counted from 0, not {space}{other}")
+        other = (
+            "; ppo and recurrent-ppo take it" if isinstance(space, Learner.action_spaces) else ""
+        )
+        raise ValueError(f"{agent} needs {kinds} actions, not {space}{other}")
+    if isinstance(space, Box) and not space.is_bounded():
+        raise ValueError(f"{agent} needs actions with finite bounds, not {space}")

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from pomdp_gym.core.arrays import Array, Integers
 
-from .networks import LSTMState, unroll
+from ..networks.memory import LSTMState, unroll
 
 
 class UnrolledPolicy(RecurrentActorCriticPolicy):
@@ -53,20 +53,27 @@ class WholeRolloutPPO(RecurrentPPO):
 
 
 def _whole_rollouts(buffer: Any, batch_size: int | None = None) -> Generator[Any, None, None]:
-    envs = np.random.permutation(buffer.n_envs)  # noqa: NPY002 (sb3 seeds the global generator)
-    width = buffer.n_envs if batch_size is None else batch_size // buffer.buffer_size
-    for first in range(0, buffer.n_envs, width):
-        yield _minibatch(buffer, envs[first : first + width])
+    # The long rollout of a batch of one is cut into sequences, as if a whole batch had taken it.
+    length = getattr(buffer, "sequence_length", buffer.buffer_size)
+    count = buffer.n_envs * buffer.buffer_size // length
+    order = np.random.permutation(count)  # noqa: NPY002 (sb3 seeds the global generator)
+    width = count if batch_size is None else batch_size // length
+    for first in range(0, count, width):
+        pieces, envs = np.divmod(order[first : first + width], buffer.n_envs)
+        yield _minibatch(buffer, pieces[:, None] * length + np.arange(length), envs)
 
 
-def _minibatch(buffer: Any, envs: Integers) -> RecurrentRolloutBufferSamples:
+def _minibatch(buffer: Any, times: Integers, envs: Integers) -> RecurrentRolloutBufferSamples:
+    """The steps at `times` [sequences, length] of `envs` [sequences]."""
+
     def by_sequence(steps: Any) -> Any:
         if isinstance(steps, dict):
             return {key: by_sequence(part) for key, part in steps.items()}
-        return buffer.to_torch(steps[:, envs].swapaxes(0, 1)).flatten(0, 1)
+        return buffer.to_torch(steps[times, envs[:, None]]).flatten(0, 1)
 
     def at_start(*states: Array) -> tuple[Tensor, ...]:
-        return tuple(buffer.to_torch(steps[0][:, envs]) for steps in states)
+        firsts = (steps[times[:, 0], :, envs].swapaxes(0, 1) for steps in states)
+        return tuple(buffer.to_torch(first).contiguous() for first in firsts)
 
     returns = by_sequence(buffer.returns)
     return RecurrentRolloutBufferSamples(

@@ -14,11 +14,11 @@ from pomdp_gym.core.loading import find_model
 from pomdp_gym.memory import ExactPSR, belief_filter
 from pomdp_gym.memory.layers import unaltered_model
 
+from ..networks.extractors import WithLogarithms, front_for
 from ..settings import Count, Fraction, NonNegative, Positive, Several
 from .acting import Scored
-from .inputs import Inputs, MemoryInputs, StateInputs, recent
+from .inputs import MemoryInputs, Representation, StateInputs, recent
 from .learner import Learner
-from .networks import WithLogarithms, front_for
 from .settings import LearnerSettings
 
 
@@ -68,11 +68,12 @@ class OnPolicyLearner(Learner[P]):
     def samples_actions(self) -> bool:
         return not self.options.deterministic
 
-    def ppo_arguments(self, slots: int, **policy_arguments: Any) -> dict[str, Any]:
+    def ppo_arguments(self, env: VecEnv, slots: int, **policy_arguments: Any) -> dict[str, Any]:
         options = self.options
         network = {"net_arch": list(options.layers), "activation_fn": nn.ReLU}
         return {
-            "n_steps": options.rollout_steps,
+            # A batch of one takes as many steps between updates as a whole batch would.
+            "n_steps": options.rollout_steps * options.envs // env.num_envs,
             "batch_size": options.envs * options.rollout_steps // options.minibatches,
             "n_epochs": options.epochs,
             "gae_lambda": options.gae_lambda,
@@ -113,7 +114,7 @@ class PPOAgent(OnPolicyLearner[PPOSettings]):
     name = "ppo"
     settings_class = PPOSettings
 
-    def make_inputs(self) -> Inputs:
+    def make_inputs(self) -> Representation:
         options = self.options
         match options.representation:
             case "observation":
@@ -131,7 +132,7 @@ class PPOAgent(OnPolicyLearner[PPOSettings]):
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
         slots = {"observation": 1, "history": self.options.history_length}
-        arguments = self.ppo_arguments(slots.get(self.options.representation, 0))
+        arguments = self.ppo_arguments(env, slots.get(self.options.representation, 0))
         if self.options.representation == "belief" and self._are_probabilities(env):
             arguments["policy_kwargs"]["features_extractor_class"] = WithLogarithms
         model = find_model(self.env)

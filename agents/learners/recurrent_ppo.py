@@ -8,11 +8,11 @@ from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from ..networks.memory import open_forget_gates, unroll
 from ..settings import Count, Positive
 from .acting import Scored
-from .inputs import Inputs, recent
+from .inputs import Representation, recent
 from .lstm_ppo import UnrolledPolicy, WholeRolloutPPO
-from .networks import remember_by_default, unroll
 from .ppo import OnPolicyLearner, OnPolicySettings
 
 
@@ -34,13 +34,14 @@ class RecurrentPPOAgent(OnPolicyLearner[RecurrentPPOSettings]):
     settings_class = RecurrentPPOSettings
     policy_class: ClassVar[type[UnrolledPolicy]] = UnrolledPolicy
 
-    def make_inputs(self) -> Inputs:
+    def make_inputs(self) -> Representation:
         return recent(self.env, 1, actions=self.options.previous_action)
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
-        arguments = self.ppo_arguments(1, lstm_hidden_size=self.options.lstm_size)
+        arguments = self.ppo_arguments(env, 1, lstm_hidden_size=self.options.lstm_size)
         algorithm = WholeRolloutPPO(self.policy_class, env, **common, **arguments)
-        remember_by_default(algorithm.policy)
+        vars(algorithm.rollout_buffer)["sequence_length"] = self.options.rollout_steps
+        open_forget_gates(algorithm.policy)
         return algorithm
 
     def score(self, inputs: Any, recurrent: Any, starts: Tensor) -> Scored:

@@ -1,21 +1,22 @@
 """The batch of environments that a learner trains on."""
 
-import copy
-from contextlib import suppress
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from pomdp_gym import POMDPEnv, POMDPVectorEnv
+from pomdp_gym.memory.layers import changing_wrapper, step_cap_of
 
-from ..environments import Recipe
+from ..environments import copier
 from .curve import Tally
 from .settings import LearnerSettings
+
+Vector = VectorEnv[Any, Any, Any]
 
 
 def vectorize(
@@ -23,37 +24,49 @@ def vectorize(
     count: int,
     shorter_cap: int | None,
     autoreset: AutoresetMode = AutoresetMode.SAME_STEP,
-) -> VectorEnv[Any, Any, Any]:
-    """Copies of an environment: native, unless it is not ours or a wrapper changes it."""
-    core = env.unwrapped
-    if isinstance(core, POMDPEnv) and _is_bare(env, core.max_episode_steps):
-        cap = min(filter(None, (shorter_cap, core.max_episode_steps)), default=-1)
+    *,
+    states: bool = False,
+) -> Vector:
+    """So many of an environment; or a batch of that one object, if it cannot be copied faithfully.
+
+    Args:
+        states: whether `info` must hold the state. The rest of a user's `info` is dropped.
+    """
+    make, core = copier(env), env.unwrapped
+    if make is not None and isinstance(core, POMDPEnv) and changing_wrapper(env) is None:
+        cap = min(filter(None, (shorter_cap, step_cap_of(env))), default=-1)
         return POMDPVectorEnv(core.model, count, autoreset, max_episode_steps=cap)
 
-    def make_one() -> gym.Env[Any, Any]:
-        twin = _copy(env)
-        return TimeLimit(twin, shorter_cap) if shorter_cap else twin
+    def make_member() -> gym.Env[Any, Any]:
+        member = _Member(env if make is None else make(), states, borrowed=make is None)
+        return TimeLimit(member, shorter_cap) if shorter_cap else member
 
-    return SyncVectorEnv([make_one] * count, autoreset_mode=autoreset)
-
-
-def _copy(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """A copy keeps what was set after making; one that holds or opens a window is made anew."""
-    if env.render_mode != "human":
-        with suppress(TypeError, copy.Error):
-            return copy.deepcopy(env)
-    if (recipe := Recipe.of(env)) is None:
-        raise ValueError(f"cannot copy {env} for training; make it again with no render_mode")
-    return recipe.make()
+    return SyncVectorEnv([make_member] * (1 if make is None else count), autoreset_mode=autoreset)
 
 
-def _is_bare(env: gym.Env[Any, Any], cap: int | None) -> bool:
-    while isinstance(env, gym.Wrapper):
-        repeats_cap = type(env) is TimeLimit and env._max_episode_steps == cap
-        if not repeats_cap and type(env) not in (OrderEnforcing, PassiveEnvChecker):
-            return False
-        env = env.env
-    return True
+class _Member(gym.Wrapper[Any, Any, Any, Any]):
+    """One of a batch, whose `info` is stacked in arrays and so cannot hold just anything."""
+
+    def __init__(self, env: gym.Env[Any, Any], states: bool, *, borrowed: bool) -> None:
+        super().__init__(env)
+        self.metadata = dict(env.metadata)
+        self._kept = ("state",) if states else ()
+        self._borrowed = borrowed
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {key: np.array(info[key]) for key in self._kept}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        kept = {key: np.array(info[key]) for key in self._kept}
+        return observation, reward, terminated, truncated, kept
+
+    def close(self) -> None:
+        if not self._borrowed:
+            self.env.close()
 
 
 class Scorekeeper(VecEnvWrapper):

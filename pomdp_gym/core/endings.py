@@ -9,6 +9,7 @@ from .tables import Tables
 
 FEWEST_STEPS, MOST_STEPS = 100, 10_000
 NEGLIGIBLE_WEIGHT = 0.001
+LONGEST_UNCAPPED = 100_000
 
 
 def default_step_cap(discount: float) -> int:
@@ -25,3 +26,12 @@ def absorbing_states(tables: Tables) -> Bools:
     absorbing = np.ones(tables.state_count, np.bool_)
     absorbing[states[tables.next_state != states]] = False
     return absorbing
+
+
+def endless_episode(env: object, steps: int = LONGEST_UNCAPPED) -> ValueError:
+    """The error for an episode that has no step cap, and shows no sign of ending."""
+    return ValueError(
+        f"an episode of {env} has not ended after {steps:,} steps, and has no step cap; set one "
+        "with gym.make(id, max_episode_steps=n), gymnasium.wrappers.TimeLimit(env, n) or "
+        "--env-arg max_episode_steps=n"
+    )

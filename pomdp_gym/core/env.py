@@ -1,7 +1,7 @@
 """The Gymnasium environment that runs any model."""
 
 import dataclasses
-import sys
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
+from ..registry import ENTRY_POINT
 from .belief import Belief
 from .checks import check_choice, check_flag
 from .episodes import NO_STEP_CAP, Episodes, check_options
 from .loading import ModelSource, build_model, own_copy
 from .snapshot import RENDER_FPS, RENDER_MODES, Snapshot
 from .streams import seed_word
+from .watching import watchers
 
 if TYPE_CHECKING:
     from ..rendering.renderer import Renderer
@@ -58,6 +60,7 @@ class POMDPEnv(gym.Env[Any, Any]):
         self.belief_source: Callable[[], Belief | None] | None = None
         """Set by a wrapper whose belief frames should show. That wrapper draws human frames."""
         self._episodes = Episodes(self.model, 1, max_episode_steps)
+        self._cap_was_chosen = max_episode_steps is not None
         self._spec: EnvSpec | None = None
         self._renderer: Renderer | None = None
         self._stream_source: np.random.Generator | None = None
@@ -80,24 +83,27 @@ class POMDPEnv(gym.Env[Any, Any]):
         # The environment keeps its own cap, because the default grows with size arguments and
         # success is judged at truncation. `gym.make` assigns the spec, but tells no environment
         # the cap that its caller asked for, so that is read from its frame.
-        caller = sys._getframe(1)
-        if caller.f_code is gym.envs.registration.make.__code__:
+        caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
+        is_entry_point = spec is not None and spec.entry_point in (type(self), ENTRY_POINT)
+        if caller.f_code is gym.make.__code__ and caller.f_locals["env"] is self:
             asked = caller.f_locals["max_episode_steps"]
             if asked is None:
                 asked = caller.f_locals["env_spec"].max_episode_steps
-            if asked is not None:
-                self._episodes = Episodes(self.model, 1, asked)
+            # A cap that a user's entry point chose stays, as an inner TimeLimit would.
+            if asked is not None and (is_entry_point or not self._cap_was_chosen):
+                self._episodes, self._cap_was_chosen = Episodes(self.model, 1, asked), True
                 self._observe, self._read_state = self._readers()
-        if spec is not None and self.max_episode_steps is None:
+        if spec is not None and is_entry_point and self.max_episode_steps is None:
             # In a spec, None would mean the default cap.
-            spec = dataclasses.replace(
-                spec, kwargs=spec.kwargs | {"max_episode_steps": NO_STEP_CAP}
-            )
+            kwargs = spec.kwargs | {"max_episode_steps": NO_STEP_CAP}
+            spec = dataclasses.replace(spec, kwargs=kwargs)
         self._spec = spec and dataclasses.replace(spec, max_episode_steps=self.max_episode_steps)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        for watcher in watchers:
+            watcher.on_reset(self, seed, options)
         chosen = check_options(options, "state").get("state")
         if chosen is not None:
             self._episodes.states[0] = self.model.check_state(chosen)
@@ -128,6 +134,9 @@ class POMDPEnv(gym.Env[Any, Any]):
         self._elapsed += 1
         truncated = self._elapsed == episodes.step_cap
         self._running = not (terminated or truncated)
+        if watchers:
+            for watcher in watchers:
+                watcher.on_step(self, reward, terminated, truncated)
         if self.render_mode == "human" and self.belief_source is None:
             self.render()
         return self._observe(0), reward, terminated, truncated, self._info()

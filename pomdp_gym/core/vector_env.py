@@ -16,6 +16,7 @@ from .episodes import NO_STEP_CAP, Episodes, check_options
 from .loading import ModelSource, build_model, own_copy
 from .snapshot import RENDER_FPS
 from .streams import seed_word
+from .watching import watchers
 
 if TYPE_CHECKING:
     from ..rendering.renderer import Renderer
@@ -81,6 +82,8 @@ class POMDPVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
+        for watcher in watchers:
+            watcher.on_reset(self, seed, options)
         options = check_options(options, "state", "reset_mask")
         which = self._reset_mask(options.get("reset_mask"))
         indices = np.flatnonzero(which).tolist()
@@ -112,6 +115,8 @@ class POMDPVectorEnv(VectorEnv[Any, Any, Any]):
         episodes.actions[:] = self.model.action_format.to_rows(actions, self.num_envs)
         episodes.advance()
         outcome = episodes.rewards.copy(), episodes.terminated.copy(), episodes.truncated.copy()
+        for watcher in watchers:
+            watcher.on_step(self, *outcome)
         endings = self._restart_ended() if self.autoreset_mode is AutoresetMode.SAME_STEP else {}
         return self._observations(), *outcome, self._info(self._everywhere) | endings
 

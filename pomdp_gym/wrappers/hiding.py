@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from ..core.checks import check_probability
 from ..core.loading import own_copy
 from ..core.streams import seed_word
-from ..memory.layers import find_attribute, single_spaces
+from ..memory.layers import find_state_space, layers_of, single_spaces
 from .sensors import Flickering, Masked, Relabelled, Rounded, Sensor, choose, noisy
 
 
@@ -192,18 +192,13 @@ def _with_state(info: dict[str, Any], observation: Any) -> dict[str, Any]:
 
 def _state_space(env: Any) -> gym.Space[Any]:
     """The space of one episode's `info["state"]`, once a hiding wrapper is applied."""
-    for name in ("single_state_space", "state_space"):
-        if isinstance(space := find_attribute(env, name), gym.Space):
-            return own_copy(space)
-    return own_copy(single_spaces(env)[0])
+    states = find_state_space(env)
+    return own_copy(single_spaces(env)[0] if states is None else states)
 
 
 def _own_generator(wrapper: Any, seeds: list[int]) -> np.random.Generator:
     """A generator unrelated to the environment's, and to those of other hiding wrappers."""
-    depth = 0
-    while isinstance(wrapper, gym.Wrapper | VectorWrapper):
-        depth += isinstance(wrapper, _HidingWrapper | _VectorHidingWrapper)
-        wrapper = wrapper.env
+    depth = sum(isinstance(x, _HidingWrapper | _VectorHidingWrapper) for x in layers_of(wrapper))
     return np.random.default_rng([seed_word(seed, f"sensor {depth}") for seed in seeds])
 
 

@@ -8,12 +8,13 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.wrappers import Autoreset, RecordVideo, RenderCollection
 
 from ..core.arrays import Bools, Integers
 from ..core.belief import Belief
 from ..core.loading import find_model, own_copy
 from ..memory.batches import OneByOne, make_batch, stack
-from ..memory.layers import single_spaces
+from ..memory.layers import autoreset_mode_of, layers_of, single_spaces, unaltered_model
 from ..memory.protocol import BeliefFilter, Seedable, StateUpdate, check_update
 
 
@@ -42,13 +43,16 @@ class MemoryObservation(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, update=update, _disable_deepcopy=True)
         single_spaces(env)
         self.state_update = check_update(update)
+        if (model := find_model(env)) is not None and getattr(update, "model", None) is model:
+            unaltered_model(env)
         if isinstance(env, VectorEnv):
             return
         gym.Wrapper.__init__(self, env)
         self.observation_space = own_copy(update.space)
         self.memory: Any = None
-        self._started = False
-        self._draws = _offer_belief(env, update, self.belief) and env.render_mode == "human"
+        self._started = self._restarting = False
+        self._autoresets = any(isinstance(layer, Autoreset) for layer in layers_of(env))
+        self._draws = _offer_belief(env, update, self.belief) and env.render_mode is not None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -56,22 +60,35 @@ class MemoryObservation(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         observation, info = self.env.reset(seed=seed, options=options)
         if seed is not None and isinstance(self.state_update, Seedable):
             self.state_update = self.state_update.seeded(seed)
-        self.memory, self._started = self.state_update.initial(observation), True
-        shown = self.state_update.features(self.memory)
+        self.memory = self.state_update.initial(observation)
+        self._started, self._restarting = True, False
         if self._draws:
-            self.env.unwrapped.render()
-        return shown, info
+            self._draw()
+        return self.state_update.features(self.memory), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         if not self._started:
             raise ResetNeeded(f"cannot step with action {action!r}: call reset() first")
         observation, reward, terminated, truncated, info = self.env.step(action)
         update = self.state_update
-        if not terminated:
+        if self._restarting:
+            self.memory = update.initial(observation)
+        elif not terminated:
             self.memory = update.update(self.memory, action, observation)
+        self._restarting = self._autoresets and (terminated or truncated)
         if self._draws:
-            self.env.unwrapped.render()
+            self._draw()
         return update.features(self.memory), reward, terminated, truncated, info
+
+    def _draw(self) -> None:
+        """Draw the frames that were due further in, before the belief had been updated."""
+        for layer in layers_of(self.env):
+            if isinstance(layer, RenderCollection) and layer.frame_list:
+                layer.frame_list[-1] = self.env.unwrapped.render()
+            elif isinstance(layer, RecordVideo) and layer.recording and layer.recorded_frames:
+                layer.recorded_frames[-1] = self.env.unwrapped.render()
+        if self.env.render_mode == "human":
+            self.env.unwrapped.render()
 
     @property
     def recoveries(self) -> int:
@@ -96,7 +113,7 @@ class VectorMemoryObservation(VectorWrapper):
             update, env.num_envs, env.single_action_space, env.single_observation_space
         )
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._mode = autoreset_mode_of(env)
         self._everyone = np.arange(env.num_envs)
         self._restarting = np.zeros(env.num_envs, np.bool_)
         self._started = False

@@ -13,14 +13,20 @@ from gymnasium.vector.utils import batch_space
 from ..core.arrays import Array
 from ..core.loading import own_copy
 from ..memory.encoding import OneHot
-from ..memory.layers import single_spaces, state_space_of
+from ..memory.layers import find_state_space, single_spaces
 
 
 class StateEncoder:
     """Turns states, as `info["state"]` holds them, into what `StateObservation` observes."""
 
     def __init__(self, env: Any) -> None:
-        self._states = state_space_of(env)
+        single_spaces(env)
+        if (states := find_state_space(env)) is None:
+            raise ValueError(
+                f"{env} has no hidden state to reveal; use a pomdp-gym environment, or hide part "
+                "of the observation first, as MaskObservation does"
+            )
+        self._states = states
         self._bits: OneHot | None = None
         self.space: Space[Any] = own_copy(self._states)
         if isinstance(self._states, MultiDiscrete):

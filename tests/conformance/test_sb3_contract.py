@@ -94,3 +94,12 @@ def test_an_attribute_is_set_on_the_chosen_copies_of_a_foreign_environment():
     envs = make_sb3_vec_env("CartPole-v1", 3)
     envs.set_attr("gravity", 1.0, indices=[1])
     assert envs.get_attr("gravity") == [9.8, 1.0, 9.8]
+
+
+@pytest.mark.parametrize("wrapper", [None, lambda env: env])
+def test_each_copy_of_a_foreign_environment_gets_its_own_options(wrapper):
+    envs = make_sb3_vec_env("CartPole-v1", 3, wrapper=wrapper)
+    envs.set_options([{"low": 0.1, "high": 0.1}, {}, {"low": 0.2, "high": 0.2}])
+    assert envs.reset()[:, 0] == pytest.approx([0.1, 0, 0.2], abs=0.05)
+    envs.set_options({"low": 0.15, "high": 0.15})
+    assert envs.reset()[:, 0] == pytest.approx([0.15] * 3)

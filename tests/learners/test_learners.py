@@ -302,12 +302,6 @@ def test_a_discount_given_to_the_environment_replaces_a_tuned_one():
     assert (discount(), discount(length=5), discount(discount=0.97)) == (0.9, 0.9, 0.97)
 
 
-def test_training_copies_keep_what_was_set_after_making():
-    env = gym.make("CartPole-v1")
-    env.unwrapped.length = 5.0
-    assert small("ppo", env).scorekeeper.get_attr("length") == [5.0] * 4
-
-
 def test_a_learner_leaves_the_global_generators_alone():
     before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
     small("ppo", TIGER).learn(32)

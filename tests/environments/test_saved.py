@@ -1,0 +1,100 @@
+"""A saved agent comes back in the same problem, or says that it needs its environment."""
+
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from user_envs import Always, Prize
+
+import pomdp_agents
+import pomdp_gym
+from pomdp_agents.environments import SavedEnvironment, make_env
+from pomdp_agents.environments.values import from_json, to_json
+from pomdp_gym.formats import write_pomdp
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def add(entry_point, **settings):
+        spec = gym.envs.registration.EnvSpec("Mine-v0", entry_point, **settings)
+        monkeypatch.setitem(gym.registry, "Mine-v0", spec)
+        return gym.make("Mine-v0")
+
+    return add
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def save_and_load(env):
+        pomdp_agents.make("random", env).save(tmp_path / "agent", overwrite=True)
+        return pomdp_agents.load(tmp_path / "agent").env
+
+    return save_and_load
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {0: 3, (1, 2): [4.5, None], "$kind": "tuple"},
+        (np.float32([[1, 2], [3, np.inf]]), np.zeros((9, 9), np.uint8), np.zeros(0), -np.inf),
+        [Path("maps/a.txt"), np.float32, np.dtype("int8")],
+        Dict([("b", Box(-np.inf, 1, (2,))), ("a", Tuple([Discrete(3, start=-1), MultiBinary(2)]))]),
+        MultiDiscrete([[2, 3]], np.int32, start=[[1, 0]]),
+    ],
+)
+def test_a_value_comes_back_from_json_as_it_was(value):
+    assert repr(from_json(json.loads(json.dumps(to_json(value), allow_nan=False)))) == repr(value)
+
+
+def test_a_number_set_after_making_comes_back(register, reloaded):
+    env = register(Prize)
+    env.unwrapped.prize = 5.0
+    pomdp_agents.evaluate(Always(), env, 2)
+    assert pomdp_agents.evaluate(Always(), reloaded(env), 1).returns == 5
+
+
+def test_any_other_setting_is_refused_by_name_and_not_stored(register, reloaded, tmp_path):
+    env = register(Prize)
+    env.unwrapped.bonuses = [123456.0]
+    with pytest.raises(ValueError, match=r"Prize\.bonuses was set.*load\(folder, env\)"):
+        reloaded(env)
+    assert "123456.0" not in (tmp_path / "agent" / "agent.json").read_text()
+
+
+def test_a_time_limit_keeps_its_place_among_the_wrappers(reloaded):
+    skipping = wrappers.MaxAndSkipObservation(gym.make("MountainCar-v0"), 4)
+    env = reloaded(wrappers.TimeLimit(skipping, 10))
+    assert pomdp_agents.evaluate(Always(), env, 1).returns == -40
+
+
+def test_an_entry_point_s_own_wrappers_are_applied_once(register, reloaded):
+    env = register(lambda: wrappers.MaxAndSkipObservation(Prize(), 2), max_episode_steps=3)
+    assert str(reloaded(env)) == str(env)
+
+
+def test_an_edited_model_file_is_another_problem(tmp_path):
+    def write(accuracy):
+        write_pomdp(gym.make("pomdp/TigerContinuing-v0", listen_accuracy=accuracy), path)
+        return SavedEnvironment.of(make_env(path))
+
+    path = tmp_path / "tiger.pomdp"
+    first = write(0.8)
+    assert first.open("random", None).action_space.n == 3
+    path.unlink()
+    assert first != write(0.9)
+    with pytest.raises(ValueError, match=r"tiger\.pomdp has changed"):
+        first.open("random", None)
+
+
+def test_a_function_with_other_arguments_is_another_problem():
+    def stall(pay):
+        return pomdp_gym.from_arrays(
+            transition=[[[1]]], observation=[[1]], reward=[[pay]], discount=0.5
+        )
+
+    one, again, other = (SavedEnvironment.of(make_env(stall, pay=pay)) for pay in (1, 1, 2))
+    assert one == again != other
