@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .custom.functions import from_functions
     from .custom.registration import register
     from .custom.step import from_step
+    from .estimation.fitting import fit_model
     from .formats.reading import read_model
     from .sb3 import make_sb3_vec_env
 
@@ -24,6 +25,7 @@ __all__ = [
     "ModelWarning",
     "POMDPEnv",
     "POMDPVectorEnv",
+    "fit_model",
     "from_arrays",
     "from_functions",
     "from_step",
@@ -38,6 +40,7 @@ _HOMES = {
     "ModelWarning": ".core.distributions",
     "POMDPEnv": ".core.env",
     "POMDPVectorEnv": ".core.vector_env",
+    "fit_model": ".estimation.fitting",
     "from_arrays": ".custom.arrays",
     "from_functions": ".custom.functions",
     "from_step": ".custom.step",

@@ -1,5 +1,6 @@
 """The `pomdp-gym` command. Each subcommand is a module with one function."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from pomdp_gym.extras import MissingExtraError
 from .advise import advise
 from .bench import bench
 from .evaluate import evaluate
+from .fit import fit
 from .listing import list_everything
 from .play import play
 from .record import record
@@ -28,6 +30,7 @@ app = typer.Typer(
 app.command("list")(list_everything)
 app.command()(play)
 app.command()(record)
+app.command()(fit)
 app.command()(solve)
 app.command()(advise)
 app.command()(train)
@@ -39,6 +42,10 @@ app.command()(report)
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command. A user's mistake gets one line on standard error and exit status 2."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows, a pipe's encoding lacks most characters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from pomdp_gym.core.arrays import Array, Floats
+from pomdp_gym.core.arrays import Array, Floats, Integers
 from pomdp_gym.core.tables import Tables
+from pomdp_gym.estimation import em, penalized
 
-from ..replay import Rows
-from . import em
+from ..replay import Replay, Rows
 from .tabular import TabularBeliefs
 
 _MOST_REWARDS = 16
@@ -27,26 +27,38 @@ class CategoricalModel(TabularBeliefs):
         self._fitted_at = self._searched_at = 0
         self.adopt(em.uniform(1, observations, actions, 2), np.zeros(2), np.ones(observations))
 
-    def is_stale(self, steps: int) -> bool:
-        return steps >= _REFIT_GROWTH * self._fitted_at
+    def update(self, replay: Replay, steps: int, remaining: float) -> tuple[dict[str, float], bool]:
+        if steps < _REFIT_GROWTH * self._fitted_at:
+            return {}, False
+        return {"model": -self.fit(replay.rows, steps)}, True
 
     def fit(self, rows: Rows[Array], steps: int) -> float:
         """Fit all the data, and return its log-likelihood for each row."""
-        episodes, rewards = _as_steps(rows)
+        episodes, observations, rewards = _as_steps(rows)
+        # The tables may depend on the last observation, which leaves the latent what that lacks.
+        samples = {
+            contexts: em.Sample(
+                episodes, np.roll(observations, 1) % contexts, start_context=observations
+            )
+            for contexts in (1, self._sizes[0])
+        }
         fits = []
         if self._fitted_at and len(rewards) == len(self._rewards):
-            fits.append(em.refine(episodes, self.fitted))
+            fits.append(penalized.refine(samples[len(self.fitted.sensor)], self.fitted))
         if not fits or steps >= _SEARCH_GROWTH * self._searched_at:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
-            fresh = em.search(episodes, (*self._sizes, len(rewards)), self._most_states, rng)
-            # On a tie the old fit stays, since the values were learned for its states.
-            fits.append(fresh._replace(score=fresh.score - 1))
+            for contexts, sample in samples.items():
+                single = em.uniform(contexts, *self._sizes, len(rewards))
+                fresh = penalized.grow(sample, single, self._most_states, rng)
+                # On a tie the old fit stays, since the values were learned for its states.
+                fits.append(fresh._replace(score=fresh.score - 1))
             self._searched_at = steps
-        best = em.prune(episodes, max(fits, key=lambda fit: fit.score))
-        openings = np.bincount(episodes.observation[episodes.first], minlength=self._sizes[0])
-        self.adopt(
-            em.with_cautious_sensor(episodes, best.parameters), rewards, openings.astype(float)
-        )
+        best = max(fits, key=lambda fit: fit.score)
+        sample = samples[len(best.parameters.sensor)]
+        best = penalized.prune(sample, best)
+        openings = np.bincount(observations[episodes.first], minlength=self._sizes[0])
+        cautious = penalized.with_cautious_sensor(sample, best.parameters)
+        self.adopt(cautious, rewards, openings.astype(float))
         self._fitted_at = steps
         return best.log_likelihood / len(episodes.first)
 
@@ -116,8 +128,8 @@ class CategoricalModel(TabularBeliefs):
         self.use(self.as_tables())
 
 
-def _as_steps(rows: Rows[Array]) -> tuple[em.Steps, Floats]:
-    """The replay as episodes, and the mean reward of each outcome."""
+def _as_steps(rows: Rows[Array]) -> tuple[em.Steps, Integers, Floats]:
+    """The replay as episodes, its observations, and the mean reward of each outcome."""
     first = rows.first.copy()
     first[0] = True
     first, action, reward, terminated, observation = (
@@ -132,8 +144,9 @@ def _as_steps(rows: Rows[Array]) -> tuple[em.Steps, Floats]:
         np.bincount(outcome[~first], weights, 2 * max(len(levels), 1))
         for weights in (reward[~first], None)
     )
-    steps = em.Steps(first, action, outcome, terminated, observation.astype(np.int64))
-    return steps, sums / counts.clip(1)
+    observation = observation.astype(np.int64)
+    steps = em.Steps(first, action, outcome, np.where(first, -1, observation)[:, None])
+    return steps, observation, sums / counts.clip(1)
 
 
 def _mean(probabilities: Floats, rewards: Floats) -> Floats:

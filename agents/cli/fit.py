@@ -1,0 +1,127 @@
+"""`pomdp-gym fit`."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .options import AsJson, Seed, print_json
+
+SECONDS_BETWEEN_REPORTS = 2.0
+SOLVER_BACKUPS = 5000
+REWARD_HELP = "What a step pays if it has this action, this observation, or ACTION,OBSERVATION."
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+def fit(
+    log: Annotated[Path, typer.Argument(metavar="LOG.csv", help="What was done and then seen.")],
+    out: Annotated[Path | None, _option("Write the model.", "MODEL.pomdp")] = None,
+    states: Annotated[int | None, _option("By default, held-out units choose.", "N")] = None,
+    discount: Annotated[float, typer.Option(help="The weight of each next step.")] = 0.95,
+    reward: Annotated[list[str] | None, _option(REWARD_HELP, "NAME=AMOUNT")] = None,
+    observation: Annotated[list[str] | None, _option("A column of readings.", "TITLE")] = None,
+    ignore: Annotated[list[str] | None, _option("A column to leave out.", "TITLE")] = None,
+    unit: Annotated[str | None, _option("The column that names the units.", "TITLE")] = None,
+    order: Annotated[str | None, _option("The column that orders the rows.", "TITLE")] = None,
+    plot: Annotated[Path | None, _option("Draw the fit and the policy.", "IMAGE")] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model to a log, and report how far it and its policy can be trusted."""
+    from pomdp_gym import ModelWarning
+    from pomdp_gym.core.files import drafting
+    from pomdp_gym.estimation.fitting import NO_REWARDS, Estimate
+    from pomdp_gym.formats import write_pomdp
+
+    from ..fitting.report import policy_value, report_lines, summarize
+    from ..solvers.solving import solve
+
+    _check_output(out, (".pomdp", ".pomdp.gz"))
+    _check_output(plot, (".png", ".svg", ".pdf", ".jpg"))
+    progress = _progress_lines()
+    estimate = Estimate(
+        log,
+        states,
+        discount,
+        seed,
+        rewards=_parse_rewards(reward) if reward else None,
+        progress=progress,
+        observations=observation or (),
+        ignore=ignore or (),
+        unit=unit,
+        order=order,
+    )
+    if out is not None:
+        with warnings.catch_warnings():
+            # Of the extra step that delivers a first observation, which `advise` allows for.
+            warnings.simplefilter("ignore", ModelWarning)
+            write_pomdp(estimate.model, out)
+        print(f"Wrote the model to {out}", file=sys.stderr)
+    solution = policy = None
+    if estimate.records.has_rewards:
+        solution = solve(
+            estimate.model,
+            backups=SOLVER_BACKUPS,
+            seed=seed,
+            progress=lambda _: progress("solving"),
+        )
+        if solution.stopped == "interrupted":
+            raise KeyboardInterrupt
+        policy = policy_value(estimate, solution, progress)
+    else:
+        estimate.records.notes.append(f"{NO_REWARDS} with --reward NAME=AMOUNT")
+    summary = summarize(estimate, policy)
+    if plot is not None:
+        from ..fitting.plot import plot_fit
+
+        with drafting(plot) as draft:
+            figure = plot_fit(estimate, summary, solution)
+            figure.savefig(draft, dpi=110, format=plot.suffix[1:].lower())
+    if as_json:
+        print_json(summary)
+    else:
+        print(*report_lines(summary), sep="\n")
+
+
+def _check_output(path: Path | None, suffixes: tuple[str, ...]) -> None:
+    from pomdp_gym.core.files import check_writable
+
+    if path is None:
+        return
+    if not path.name.lower().endswith(suffixes):
+        raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
+    if path.is_dir() or not path.expanduser().parent.is_dir():
+        raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+    check_writable(path.expanduser().parent)
+
+
+def _parse_rewards(pairs: list[str]) -> dict[str, float]:
+    rewards: dict[str, float] = {}
+    for pair in pairs:
+        names, _, amount = pair.rpartition("=")
+        try:
+            rewards[names] = rewards.get(names, 0.0) + float(amount)
+        except ValueError:
+            raise ValueError(
+                f"--reward takes NAME=AMOUNT, as in repair=-40.5, not {pair!r}"
+            ) from None
+    return rewards
+
+
+def _progress_lines() -> Callable[[str], None]:
+    began = last = time.monotonic()
+
+    def report(stage: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_REPORTS:
+            last = time.monotonic()
+            print(f"{last - began:4.0f} s  {stage}", file=sys.stderr, flush=True)
+
+    return report

@@ -1,0 +1,277 @@
+"""Expectation–maximisation for a hidden Markov model with actions, rewards and endings."""
+
+import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..core.arrays import Bools, Floats, Integers
+from ..core.jit import vector_kernel
+
+PRIOR_COUNT = 0.01
+UNSEEN = 1e-12
+"""The probability of what a fit to other data held impossible."""
+SEEN = 0.5
+"""Expected counts above this are of events that happened."""
+_TINY = 1e-100
+
+
+class Steps(NamedTuple):
+    """Episodes, one after another. A row is an action and what followed it, or else a reset."""
+
+    first: Bools
+    action: Integers
+    """At a reset, the action whose sensor gave the readings."""
+    outcome: Integers
+    """2 · the reward's level, plus 1 if the step terminated."""
+    readings: Integers
+    """[rows, columns] −1 for one that is not modelled. The columns are independent in a state."""
+
+
+class Parameters(NamedTuple):
+    """Probabilities, or expected counts. A context is anything known that selects a table."""
+
+    start: Floats
+    """[context, state]"""
+    outcome: Floats
+    """[context, action, state, outcome]"""
+    transition: Floats
+    """[context, action, state, next state] Given that the episode goes on."""
+    sensor: Floats
+    """[context · column, action, next state, reading]"""
+
+    @property
+    def states(self) -> int:
+        return int(self.start.shape[1])
+
+
+class Sample:
+    """Steps that are indexed for the forward–backward algorithm, with a weight for each episode.
+
+    Args:
+        context: [rows] Which outcome, transition and sensor tables apply.
+        start_context, transition_context: the same for those tables alone.
+    """
+
+    def __init__(
+        self,
+        steps: Steps,
+        context: Integers | int = 0,
+        *,
+        start_context: Integers | int = 0,
+        transition_context: Integers | None = None,
+    ) -> None:
+        self.steps = steps
+        first, action, outcome, readings = steps
+        self.bounds = np.append(np.flatnonzero(first), len(first))
+        self.weights = np.ones(len(self.bounds) - 1)
+        self.context = context = np.zeros_like(action) + context
+        self._starts = (np.zeros_like(action) + start_context)[first]
+        # Rows repeat, so each distinct kind has its probabilities multiplied out only once.
+        onward = context if transition_context is None else transition_context
+        self._moves, self._move = _distinct([context, onward, action, outcome] * ~first)
+        readings = np.where((outcome % 2 == 1) & ~first, -1, readings.T)
+        sights, self._sight = _distinct(np.array([context, action, *(readings + 1)]))
+        self._sight_count = sights.shape[1]
+        column, self._read_in = np.nonzero(sights[2:])
+        context, action = sights[:2, self._read_in]
+        value = sights[2 + column, self._read_in] - 1
+        self._sensor_cells = (context * len(readings) + column, action, slice(None), value)
+
+    @property
+    def rows(self) -> float:
+        return float(self.weights @ np.diff(self.bounds))
+
+    def weighted(self, weights: Floats | Bools) -> Self:
+        """The same episodes, each counted so many times."""
+        twin = copy.copy(self)
+        twin.weights = weights.astype(np.float64)
+        return twin
+
+    def log_likelihoods(self, model: Parameters) -> Floats:
+        """[episodes] Each one's log-likelihood, times its weight."""
+        return self._sweep(model, False, np.diff(self.bounds).max())[1]
+
+    def beliefs(self, model: Parameters, *, smoothed: bool) -> Floats:
+        """[rows, state] The state after each row, given the rows so far or the whole episode."""
+        return self._sweep(model, smoothed, self.bounds[-1])[2]
+
+    def expected_counts(self, model: Parameters) -> tuple[Parameters, float]:
+        """The E-step; also the log-likelihood."""
+        (starts, moves, sights), likelihoods, _ = self._sweep(
+            model, True, np.diff(self.bounds).max()
+        )
+        counts = Parameters(starts, *map(np.zeros_like, model[1:]))
+        context, onward, action, outcome = self._moves
+        np.add.at(counts.outcome, (context, action, slice(None), outcome), moves.sum(-1))
+        np.add.at(counts.transition, (onward, action), moves * (1 - outcome % 2)[:, None, None])
+        np.add.at(counts.sensor, self._sensor_cells, sights[self._read_in])
+        return counts, float(likelihoods.sum())
+
+    def _sweep(
+        self, model: Parameters, backward: bool, kept_rows: int
+    ) -> tuple[tuple[Floats, Floats, Floats], Floats, Floats]:
+        context, onward, action, outcome = self._moves
+        ends = (outcome % 2 == 1)[:, None, None]
+        moves = np.where(ends, np.eye(model.states), model.transition[onward, action])
+        moves *= np.maximum(model.outcome[context, action, :, outcome], UNSEEN)[..., None]
+        sights = np.ones((self._sight_count, model.states))
+        np.multiply.at(sights, self._read_in, np.maximum(model.sensor[self._sensor_cells], UNSEEN))
+        tables = np.ascontiguousarray(model.start), moves, sights
+        counts = np.zeros_like(tables[0]), np.zeros_like(moves), np.zeros_like(sights)
+        likelihoods, beliefs = np.zeros_like(self.weights), np.zeros((kept_rows, model.states))
+        indices = self._starts, self._move, self._sight
+        _forward_backward(
+            self.bounds, self.weights, indices, tables, backward, beliefs, likelihoods, counts
+        )
+        counts[1][:] *= moves
+        return counts, likelihoods, beliefs
+
+
+class Fit(NamedTuple):
+    parameters: Parameters
+    counts: Parameters
+    log_likelihood: float
+
+    @property
+    def free_parameters(self) -> float:
+        """Those of the events that happened. Choosing a row's first event counts for half."""
+        return float(
+            sum(
+                ((table > SEEN).sum(-1) - 1).clip(0).sum() + 0.5 * (table.sum(-1) > SEEN).sum()
+                for table in self.counts
+            )
+        )
+
+
+def refine(
+    sample: Sample,
+    model: Parameters,
+    *,
+    tolerance: float = 0.1,
+    rounds: int = 30,
+    patience: int = 4,
+) -> Fit:
+    """Run EM until a round gains less than `tolerance`, after at least `patience` rounds.
+
+    A round is two iterations and a third from further along their path: SQUAREM (Varadhan and
+    Roland, 2008). It extrapolates the roots of the counts, which keeps those positive.
+    """
+    counts, likelihood = sample.expected_counts(model)
+    longest_stride = 4.0
+    for done in range(1, rounds + 1):
+        before = likelihood
+        second, _ = sample.expected_counts(maximize(counts))
+        third, likelihood = sample.expected_counts(maximize(second))
+        roots = [np.sqrt(tables) for tables in zip(counts, second, third, strict=True)]
+        speed = sum(((b - a) ** 2).sum() for a, b, _ in roots)
+        curvature = sum(((c - 2 * b + a) ** 2).sum() for a, b, c in roots)
+        stride = np.clip(np.sqrt(speed / (curvature + _TINY)), 1, longest_stride)
+        ahead = ((a + 2 * stride * (b - a) + stride**2 * (c - 2 * b + a)) ** 2 for a, b, c in roots)
+        counts, reached = sample.expected_counts(maximize(Parameters(*ahead)))
+        if reached >= likelihood:
+            likelihood = reached
+            longest_stride *= 2 if stride == longest_stride else 1
+        else:
+            counts, longest_stride = third, max(stride / 2, 2)
+        if likelihood - before < tolerance and done >= patience:
+            break
+    return Fit(maximize(counts), counts, likelihood)
+
+
+def maximize(counts: Parameters, prior_count: float = PRIOR_COUNT) -> Parameters:
+    """The M-step. A state with little data is like the others in its context, and stays put."""
+
+    def pooled(table: Floats) -> Floats:
+        here = table.sum(2, keepdims=True)
+        return normalized(np.where(here.any(-1, keepdims=True), here, here.sum(0)) + _TINY)
+
+    priors = 1 / counts.states, pooled(counts.outcome), np.eye(counts.states), pooled(counts.sensor)
+    tables = zip(counts, priors, strict=True)
+    return Parameters(*(normalized(table + prior_count * prior) for table, prior in tables))
+
+
+def uniform(contexts: int, observations: int, actions: int, outcomes: int) -> Parameters:
+    """A model of one state that knows nothing, with a start for each first observation."""
+    tables = (
+        np.full((contexts, actions, 1, size), 1 / size) for size in (outcomes, 1, observations)
+    )
+    return Parameters(np.ones((observations, 1)), *tables)
+
+
+def normalized(table: Floats) -> Floats:
+    return np.ascontiguousarray(table / table.sum(-1, keepdims=True))
+
+
+def _distinct(fields: Integers) -> tuple[Integers, Integers]:
+    """The distinct columns of [fields, rows], and which of them each row is."""
+    shape = fields.max(1) + 1
+    codes, index = np.unique(np.ravel_multi_index(tuple(fields), shape), return_inverse=True)
+    return np.array(np.unravel_index(codes, shape)), index
+
+
+@vector_kernel
+def _forward_backward(
+    bounds: Integers,
+    weights: Floats,
+    indices: tuple[Integers, Integers, Integers],
+    tables: tuple[Floats, Floats, Floats],
+    backward: bool,
+    beliefs: Floats,
+    likelihoods: Floats,
+    counts: tuple[Floats, Floats, Floats],
+) -> None:
+    """The tables are starts [·, S], moves [·, S, S] and sights [·, S]; the indices select theirs.
+
+    `beliefs` has room for all rows or for any one episode. The counts of moves are left to be
+    multiplied by the moves' probabilities.
+    """
+    (start_of, move_of, sight_of), (starts, moves, sights) = indices, tables
+    start_counts, move_counts, sight_counts = counts
+    states = np.uint64(starts.shape[1])  # unsigned indices need no test for wrapping around
+    scales, later, arrived = np.empty(len(beliefs)), np.empty(states), np.empty(states)
+    for episode, weight in enumerate(weights):
+        if weight == 0:
+            continue
+        first, end = bounds[episode], bounds[episode + 1]
+        offset = 0 if len(beliefs) == bounds[-1] else first
+        likelihood, unlogged = 0.0, 1.0
+        for time in range(first, end):
+            now, last = np.uint64(time - offset), np.uint64(time - offset - 1)
+            move, sight = np.uint64(move_of[time]), np.uint64(sight_of[time])
+            total = 0.0
+            for after in range(states):
+                if time == first:
+                    mass = starts[start_of[episode], after]
+                else:
+                    mass = 0.0
+                    for state in range(states):
+                        mass += beliefs[last, state] * moves[move, state, after]
+                beliefs[now, after] = mass = mass * sights[sight, after]
+                total += mass
+            scales[now] = scale = 1 / total
+            for after in range(states):
+                beliefs[now, after] = beliefs[now, after] * scale + _TINY
+            unlogged *= total
+            if unlogged < _TINY:
+                likelihood, unlogged = likelihood + np.log(unlogged), 1.0
+        likelihoods[episode] = weight * (likelihood + np.log(unlogged))
+        if not backward:
+            continue
+        later[:] = 1.0
+        for time in range(end - 1, first - 1, -1):
+            now, last = np.uint64(time - offset), np.uint64(time - offset - 1)
+            move, sight = np.uint64(move_of[time]), np.uint64(sight_of[time])
+            for after in range(states):
+                beliefs[now, after] *= later[after]
+                sight_counts[sight, after] += weight * beliefs[now, after]
+                arrived[after] = later[after] * sights[sight, after] * scales[now]
+            for state in range(states):
+                if time == first:
+                    start_counts[start_of[episode], state] += weight * beliefs[now, state]
+                    continue
+                mass, onward = weight * beliefs[last, state], 0.0
+                for after in range(states):
+                    onward += moves[move, state, after] * arrived[after]
+                    move_counts[move, state, after] += mass * arrived[after]
+                later[state] = onward

@@ -1,0 +1,173 @@
+"""From a log of what was done and seen to a model."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.checks import check_integer, check_probability
+from ..core.distributions import ModelWarning
+from ..core.tabular import TabularModel
+from ..formats.log import read_log
+from .dense import DenseModel, build_model
+from .em import Fit, Parameters, Sample, normalized, refine
+from .records import Records, log_of_episodes
+from .selection import MOST_STATES, blurred, judge, reordered, select_states
+
+HELD_OUT_SHARE = 0.25
+SEARCHED_ROWS = 100_000
+"""States are chosen on about this many rows at most. The final fit reads them all."""
+NO_REWARDS = "the log has no rewards, so every step pays 0; give them by action and observation"
+
+
+def fit_model(
+    log: Any,
+    states: int | None = None,
+    discount: float = 0.95,
+    seed: int = 0,
+    *,
+    rewards: Mapping[Any, float] | None = None,
+    progress: Callable[[str], None] | None = None,
+    **columns: Any,
+) -> TabularModel:
+    """Fit a POMDP to a log. An action that the log seldom took in a state pays less there.
+
+    Args:
+        log: the path of a CSV file, or episodes as `memory.sample_episodes` gives them.
+        states: the number of hidden states; by default, chosen by likelihood on held-out units.
+        rewards: amounts by the name of an action, of an observation, or a tuple of such names. A
+            step pays the sum of those that apply to it, and any reward that the log gives.
+        progress: called after each fit, with a few words.
+        columns: titles in the CSV file: lists as `observations` and `ignore`, and one each as
+            `unit` and `order`.
+    """
+    estimate = Estimate(log, states, discount, seed, rewards=rewards, progress=progress, **columns)
+    if not estimate.records.has_rewards:
+        warnings.warn(f"{NO_REWARDS} as rewards=", ModelWarning, stacklevel=2)
+    return estimate.model
+
+
+class Estimate:
+    """A fit with all that is known of it. The arguments are those of `fit_model`.
+
+    Attributes:
+        candidates: the best fit of each size tried, to the training units.
+        dense: the fit to all units, with its states in falling order of value.
+    """
+
+    def __init__(
+        self,
+        log: Any,
+        states: int | None = None,
+        discount: float = 0.95,
+        seed: int = 0,
+        *,
+        rewards: Mapping[Any, float] | None = None,
+        progress: Callable[[str], None] | None = None,
+        **columns: Any,
+    ) -> None:
+        states = None if states is None else check_integer("states", states, 1, 4 * MOST_STATES)
+        self.discount = check_probability("discount", discount)
+        if discount == 1:
+            raise ValueError("discount must be below 1, such as 0.99, for values to be finite")
+        self._rng = rng = np.random.default_rng(check_integer("seed", seed, 0))
+        is_path = isinstance(log, str | os.PathLike)
+        if columns and not is_path:
+            raise ValueError(f"{next(iter(columns))} is no argument for a list of episodes")
+        report = progress or (lambda _: None)
+        read = read_log(log, **columns) if is_path else log_of_episodes(log)
+        report(f"read {len(read.lines):,} rows")
+        self.records = records = Records(read, rewards)
+        sample = records.sample
+        if states and states**2 * len(records.actions) > sample.rows:
+            raise ValueError(
+                f"{read.path} has too little data for {states} states, which need at least "
+                f"{states**2 * len(records.actions):,} rows; ask for fewer, or leave the choice open"
+            )
+
+        sizes = np.bincount(records.group, np.diff(sample.bounds))
+        order = rng.permutation(len(sizes))
+        rows_before = (np.cumsum(sizes[order]) - sizes[order])[np.argsort(order)][records.group]
+        searched = min(sample.rows, SEARCHED_ROWS)
+        self._held_out = rows_before < HELD_OUT_SHARE * searched
+        # One long unit must not leave nothing to train on.
+        searched = max(searched, rows_before[~self._held_out].min() + 1)
+        self._training = sample.weighted(~self._held_out & (rows_before < searched))
+        self.chosen, self.candidates = select_states(
+            self._training, self._held_out, self._one_state(1), states, rng, report
+        )
+        report(f"{self.chosen.states} states, on all rows")
+        fit = _converge(sample, self.chosen.fit.parameters)
+        ranks = np.argsort(-DenseModel.of(records, sample, fit).state_values(discount))
+        tables = (reordered(each, ranks) for each in (fit.parameters, fit.counts))
+        self._fit = Fit(*tables, fit.log_likelihood)
+        self.dense = DenseModel.of(records, sample, self._fit)
+        self.penalties = self.dense.penalties(discount, float(np.nanmin(records.reward)))
+
+    @cached_property
+    def model(self) -> TabularModel:
+        reward = self.dense.reward - self.penalties
+        return build_model(self.records, self.dense, reward, self.state_names, self.discount)
+
+    @cached_property
+    def shows(self) -> list[tuple[str, Sequence[str], Floats]]:
+        """Each column's title and values, and [S, values] their shares in each state's readings."""
+        records, shown = self.records, []
+        counts = self._fit.counts.sensor.sum(1) + 1e-9
+        for column, variable, table in zip(
+            records.log.observations, records.variables, counts, strict=True
+        ):
+            # Blanks mostly follow from the actions, so they count only in a column of tick marks.
+            values = column.values if len(column.values) > 1 else variable.values
+            shown.append((column.title, values, normalized(table[:, : len(values)])))
+        return shown
+
+    @cached_property
+    def state_names(self) -> list[str]:
+        """A state's rank, and the reading that most sets it apart."""
+        words = [
+            value if value[:1].isalpha() else f"{title}-{value}"
+            for title, values, _ in self.shows
+            for value in values
+        ]
+        shares = np.hstack([table for _, _, table in self.shows])
+        marks = (shares * (np.log(shares / shares.mean(0)) + 1e-6)).argmax(1)
+        return [f"s{rank}-{words[mark]}" for rank, mark in enumerate(marks, 1)]
+
+    @property
+    def held_out_steps(self) -> int:
+        return int((np.diff(self.records.sample.bounds) - 1)[self._held_out].sum())
+
+    def last_observation_likelihood(self) -> float:
+        """The held-out log-likelihood of a model that knows the last observation, and no more."""
+        steps = self.records.sample.steps
+        last = np.unique(np.roll(self.records.symbol, 1) * ~steps.first, return_inverse=True)[1]
+        sample = Sample(steps, last, transition_context=0 * last).weighted(self._training.weights)
+        fit = refine(sample, self._one_state(last.max() + 1), rounds=1)
+        return float(judge(sample, self._held_out, fit).held_out.sum())
+
+    def resampled(self) -> DenseModel:
+        """A refit to as many units, drawn with replacement."""
+        group = self.records.group
+        drawn = self._rng.multinomial(count := group.max() + 1, np.full(count, 1 / count))
+        sample = self.records.sample.weighted(drawn[group])
+        return DenseModel.of(self.records, sample, _converge(sample, self._fit.parameters))
+
+    def _one_state(self, contexts: int) -> Parameters:
+        records = self.records
+        actions, outcomes = len(records.actions) + 1, records.sample.steps.outcome.max() + 2
+        values = max(len(each.values) for each in records.variables)
+        return Parameters(
+            np.ones((2, 1)),
+            np.ones((contexts, actions, 1, outcomes)),
+            np.ones((outcomes // 2, actions, 1, 1)),
+            np.ones((contexts * len(records.variables), actions, 1, values)),
+        )
+
+
+def _converge(sample: Sample, start: Parameters) -> Fit:
+    return refine(sample, blurred(start), tolerance=max(0.02, 5e-7 * sample.rows), patience=2)
