@@ -1,16 +1,16 @@
-"""Read a distribution as people type one, over names that may hold any punctuation."""
+"""Read a belief as people type one, over names that may hold any punctuation."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from pomdp_gym.core.arrays import Floats
-from pomdp_gym.formats.spelling import quote, unknown
-
-from .history import Names
+from pomdp_gym.core.model import Model, Variable
+from pomdp_gym.core.names import Numbered
+from pomdp_gym.formats.spelling import Names, quote, unknown
 
 TOLERANCE = 0.011
 """Enough for 0.33, 0.33, 0.33."""
@@ -26,7 +26,37 @@ _Items = tuple[tuple[int, str], ...]
 """The index of each name, and its probability as it was typed."""
 
 
-def parse_distribution(text: str, names: Names) -> Floats:
+def parse_prior(text: str, model: Model, base: Floats) -> Floats:
+    """A belief from `0.3,0.7` or `left=0.3,right=0.7`, or one variable's from `rock:good=0.9`.
+
+    A name alone is certain, and the values not named share what is left equally. With a variable,
+    the others keep the distribution that they have in `base`.
+    """
+    variables = state_variables(model)
+    states = Names("state", _state_names(model))
+    if ":" not in text:
+        return _parse_distribution(text, states)
+    titles = Names("variable", [each.name for each in variables])
+    name, _, listed = text.partition(":")
+    if titles.find(name.strip()) is None and any(":" in state for state in states.names):
+        return _parse_distribution(text, states)
+    position = titles.index(name.strip())
+    variable = variables[position]
+    probabilities = _parse_distribution(listed, Names(f"value of {variable.name}", variable.values))
+    others = base.reshape([len(each.values) for each in variables]).sum(position, keepdims=True)
+    joint: Floats = np.moveaxis(np.moveaxis(others, position, -1) * probabilities, -1, position)
+    return joint.ravel()
+
+
+def state_variables(model: Model) -> Sequence[Variable]:
+    return model.state_variables or [Variable("state", _state_names(model))]
+
+
+def _state_names(model: Model) -> Sequence[str]:
+    return model.state_names or Numbered(model.tables.state_count)
+
+
+def _parse_distribution(text: str, names: Names) -> Floats:
     """The probabilities in `0.3,0.7`, in `left=0.3,right=0.7`, or in a name alone."""
     text = text.strip()
     index = _find(text, names)

@@ -1,175 +1,163 @@
-"""What to do next, given what was really done and seen."""
+"""What to do next in each unit, given what was really done and seen."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from pomdp_gym.core.arrays import Bools, Floats
-from pomdp_gym.core.model import Model, Variable
-from pomdp_gym.core.names import Numbered
-from pomdp_gym.formats.policy import next_beliefs
-from pomdp_gym.formats.source import Source
+from pomdp_gym.core.arrays import Floats, Integers
+from pomdp_gym.core.model import Model
+from pomdp_gym.core.tables import Sparse
+from pomdp_gym.formats.classic import BEFORE_START, ENDED
+from pomdp_gym.formats.log import MISSING, Column, Log, read_log
+from pomdp_gym.formats.policy import visible_index
+from pomdp_gym.formats.source import ModelFileError
 from pomdp_gym.formats.spelling import quote
-from pomdp_gym.memory.exact import FLOOR, SparseBelief
 
-from ..solvers.solution import COST_NOTE, FROM_FILE, Solution, spell_value
-from .history import Event, History, Names, read_history
-from .priors import parse_distribution
+from ..solvers.solution import COST_NOTE, FROM_FILE, Solution
+from .columns import Columns
+from .display import Advice, AdviceByUnit
+from .priors import parse_prior, state_variables
+from .replay import Replay
 
 TIE = 1e-7
-MAX_SHOWN_VALUES = 12
-BAR_WIDTH = 24
+_MOST_UNITS_AT_ONCE, _MOST_ENTRIES_AT_ONCE = 2000, 2**23
+
+_NO_ROWS = np.zeros(0, np.int64)
+_NO_LOG = Log(
+    "", (), np.zeros(1, np.int64), _NO_ROWS, Column("action", (), _NO_ROWS), (), None, None, ()
+)
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Advice:
-    """Every action and value goes by its name."""
+def advise(
+    solution: Solution,
+    history: Path | None,
+    priors: Sequence[str] = (),
+    *,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    **titles: Any,
+) -> AdviceByUnit:
+    """Replay each unit of a CSV log from the start, or from a prior as `parse_prior` reads it.
 
-    action: str
-    action_values: dict[str, float]
-    belief: dict[str, dict[str, float]]
-    """The probability of each value of each state variable."""
-    steps: int
-    notes: list[str]
-
-    def __repr__(self) -> str:
-        steps = f"{self.steps} step{'' if self.steps == 1 else 's'}"
-        lines = [f"After {steps}, the recommended action is {self.action}.", "", "Action values"]
-        ranked = sorted(self.action_values.items(), key=lambda item: -item[1])
-        lines += _aligned([(name, f"{spell_value(value):>12}") for name, value in ranked])
-        for variable, probabilities in self.belief.items():
-            rows = list(probabilities.items())
-            if len(rows) > MAX_SHOWN_VALUES:
-                rows = sorted((row for row in rows if row[1]), key=lambda row: -row[1])
-            if rest := rows[MAX_SHOWN_VALUES:]:
-                rows[MAX_SHOWN_VALUES:] = [(f"({len(rest):,} others)", sum(p for _, p in rest))]
-            lines += ["", f"Belief about {variable}"]
-            lines += _aligned([(name, f"{p:.4f} {'#' * round(p * BAR_WIDTH)}") for name, p in rows])
-        notes = [f"Note: {note}." for note in self.notes]
-        return "\n".join(lines + [""] * bool(notes) + notes)
-
-    def summary(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-
-def advise(solution: Solution, history: Path | None, priors: Sequence[str] = ()) -> Advice:
-    """Replay a CSV history from the start, or from a prior as `parse_prior` reads it."""
-    model = solution.model
-    if model.tables.sensor is None:
+    Args:
+        progress: called with the number of units done, and of all.
+        titles: `ignore`, `unit` and `order`, as `read_log` takes them.
+    """
+    model, tables = solution.model, solution.model.tables
+    if tables.sensor is None:
         raise ValueError(
             f"a history names its observations, and those of {model.name} cannot be listed; "
             "give them to the agent's `act` in Python"
         )
-    events, notes = History([], []) if history is None else read_history(history, model)
-    belief = model.tables.start
-    for prior in priors:
-        belief = parse_prior(prior, model, belief)
-    source = Source(str(history))
-    for event in events:
-        try:
-            belief, open_observations = _replay(model, belief, event)
-        except ValueError as error:
-            raise source.error(event.line, str(error)) from None
-        if event.is_blank and open_observations > 1:
-            notes.append(f"line {event.line} gives no observation, so all are allowed for")
-    steps = sum(event.action is not None for event in events)
-
-    policy = solution.policy(steps)
-    given = policy.check_belief(belief)
-    try:
-        policy.check_seen(given)
-    except ValueError as error:
-        raise ValueError(
-            f"{error}; give each a column in the history, where a first row with no action "
-            "shows the start"
-        ) from None
-    values, action = solution.action_values(belief, steps), policy.best(given).action
-    # Looking one step ahead can only improve on a solver's vectors.
-    if solution.method != FROM_FILE and values.max() > values[action] + TIE * np.abs(values).max():
-        action = int(values.argmax())
-    names = [model.describe_action(each) for each in range(len(values))]
-    return Advice(
-        names[action],
-        dict(zip(names, values.tolist(), strict=True)),
-        _marginals(model, belief),
-        steps,
-        notes + _cautions(solution, events, steps, bool(priors)),
-    )
+    prior = tables.start
+    for text in priors:
+        prior = parse_prior(text, model, prior)
+    columns = Columns(model)
+    log = _NO_LOG if history is None else read_log(history, vocabulary=columns.vocabulary, **titles)
+    if not log.units:
+        log = dataclasses.replace(log, units=("",), offsets=np.zeros(2, np.int64))
+    adviser = _Adviser(solution, log, Replay(model, columns, log, prior), bool(priors))
+    # Only a unit's last episode counts.
+    histories = np.array(list({unit: at for at, unit in enumerate(log.units)}.values()))
+    entries = tables.sensor.shape[1] * max(len(solution.policy()), tables.state_count)
+    size = int(np.clip(_MOST_ENTRIES_AT_ONCE // entries, 1, _MOST_UNITS_AT_ONCE))
+    units: dict[str, Advice] = {}
+    for done in range(0, len(histories), size):
+        units |= adviser.advise(histories[done : done + size])
+        progress(len(units), len(histories))
+    return AdviceByUnit(units, adviser.notes)
 
 
-def parse_prior(text: str, model: Model, base: Floats) -> Floats:
-    """A belief from `0.3,0.7` or `left=0.3,right=0.7`, or one variable's from `rock:good=0.9`.
-
-    A name alone is certain, and the values not named share what is left equally. With a variable,
-    the others keep the distribution that they have in `base`.
-    """
-    variables = _variables(model)
-    states = Names("state", _state_names(model))
-    if ":" not in text:
-        return parse_distribution(text, states)
-    titles = Names("variable", [each.name for each in variables])
-    name, _, listed = text.partition(":")
-    if titles.find(name.strip()) is None and any(":" in state for state in states.names):
-        return parse_distribution(text, states)
-    position = titles.index(name.strip())
-    variable = variables[position]
-    probabilities = parse_distribution(listed, Names(f"value of {variable.name}", variable.values))
-    others = base.reshape([len(each.values) for each in variables]).sum(position, keepdims=True)
-    joint: Floats = np.moveaxis(np.moveaxis(others, position, -1) * probabilities, -1, position)
-    return joint.ravel()
-
-
-def _replay(model: Model, belief: Floats, event: Event) -> tuple[Floats, int]:
-    """The belief after an event, and how many observations it may have been."""
-    tables = model.tables
-    if event.action is None:
+class _Adviser:
+    def __init__(self, solution: Solution, log: Log, replay: Replay, has_prior: bool) -> None:
+        self._solution, self._model, self._log, self._replay = solution, solution.model, log, replay
+        self.notes = [*log.notes, *_cautions(solution, has_prior)]
+        tables = self._model.tables
+        self._actions = [self._model.describe_action(a) for a in range(tables.action_count)]
+        self._steps_before = np.cumsum([0, *(log.action.codes != MISSING).tolist()])
         assert tables.first_observation is not None
-        after, count = belief * event.observations[tables.first_observation], 1
-        possible = np.unique(tables.first_observation[belief > 0]).tolist()
-    else:
-        given = SparseBelief(np.flatnonzero(belief), belief[belief > 0])
-        branches = next_beliefs(tables, given, event.action)
-        if not branches:
-            action = quote(model.describe_action(event.action))
-            raise ValueError(f"{action} ends the episode here, so there is nothing left to advise")
-        after, possible = np.zeros_like(belief), list(branches)
-        fitting = [branches[each] for each in possible if event.observations[each]]
-        for states, mass in fitting:
-            after[states] += mass
-        count = len(fitting)
-    after *= _states_with(model, event)
-    if not after.any():
-        when = "at the start" if event.action is None else "after this action"
-        names = [quote(model.describe_observation(np.array([each]))) for each in possible[:8]]
-        raise ValueError(
-            f"in {model.name}, what this row shows is impossible {when}, given the prior and the "
-            f"rows above; the observation could be {', '.join(names)}{', …' * (len(possible) > 8)}"
-        )
-    return np.where(after > 0, np.maximum(after / after.sum(), FLOOR), 0.0), count
+        firsts = tables.first_observation[tables.start > 0]
+        self._start_matters = replay.first_step or np.ptp(firsts) > 0
+
+    def advise(self, histories: Integers) -> dict[str, Advice]:
+        log = self._log
+        beliefs, is_ended = self._replay.beliefs(histories)
+        firsts, ends = log.offsets[histories], log.offsets[histories + 1]
+        steps = self._steps_before[ends] - self._steps_before[firsts]
+        values, actions = self._choose(beliefs, steps, np.flatnonzero(~is_ended), histories)
+        marginals = _marginals(self._model, beliefs)
+        advice = {}
+        for at, history in enumerate(histories.tolist()):
+            unit, count = log.units[history], int(steps[at])
+            if is_ended[at]:
+                if not unit:
+                    action = quote(self._actions[log.action.codes[-1]])
+                    cause = f"{action} ends the episode here, so there is nothing left to advise"
+                    raise ModelFileError(log.path, int(log.lines[-1]), cause)
+                note = f"the episode ended on line {log.lines[ends[at] - 1]}"
+                advice[unit] = Advice(None, {}, {}, count, [note])
+                continue
+            advice[unit] = Advice(
+                self._actions[actions[at]],
+                dict(zip(self._actions, values[at].tolist(), strict=True)),
+                {name: beliefs_of[at] for name, beliefs_of in marginals.items()},
+                count,
+                self._notes(slice(firsts[at], ends[at]), count),
+            )
+        return advice
+
+    def _choose(
+        self, beliefs: Floats, steps: Integers, going_on: Integers, histories: Integers
+    ) -> tuple[Floats, Integers]:
+        """[histories, A] The action values, and [histories] the best actions."""
+        solution, first_step = self._solution, self._replay.first_step
+        values, actions = np.zeros((len(steps), len(self._actions))), np.zeros_like(steps)
+        stages = np.minimum(steps + first_step, solution.horizon or 0)
+        for stage in np.unique(stages[going_on]).tolist():
+            chosen = going_on[stages[going_on] == stage]
+            rows = sparse.csr_array(beliefs[chosen])
+            self._check_seen(rows, histories[chosen])
+            values[chosen] = solution.action_values_batch(rows, stage)
+            actions[chosen] = solution.policy(stage).best_batch(rows)[1]
+        # Looking one step ahead can only improve on a solver's vectors.
+        if solution.method != FROM_FILE:
+            gains = values.max(axis=1) - values[np.arange(len(steps)), actions]
+            is_better = gains > TIE * np.abs(values).max(axis=1)
+            actions = np.where(is_better, values.argmax(axis=1), actions)
+        # The file's rewards were divided by the discount, to make up for its first step.
+        return values * (self._model.discount if first_step else 1), actions
+
+    def _check_seen(self, beliefs: Sparse, histories: Integers) -> None:
+        visible, firsts = visible_index(self._model)[beliefs.indices], beliefs.indptr[:-1]
+        is_open = np.minimum.reduceat(visible, firsts) < np.maximum.reduceat(visible, firsts)
+        for history in histories[is_open][:1]:
+            names = ", ".join(each.name for each in self._model.state_variables if each.observed)
+            unit = self._log.units[history]
+            raise ValueError(
+                f"the action depends on the fully observed {names}, which the history "
+                f"{f'of {quote(unit)} ' * bool(unit)}leaves open; give each a column, where a "
+                "first row with no action shows the start"
+            )
+
+    def _notes(self, rows: slice, steps: int) -> list[str]:
+        notes, horizon = [], self._solution.horizon
+        if len(blank := self._log.lines[rows][self._replay.is_blank[rows]]):
+            more = f" (nor do {len(blank) - 1:,} more)" * (len(blank) > 1)
+            notes.append(f"line {blank[0]} gives no observation{more}, so all are allowed for")
+        if self._start_matters and steps == rows.stop - rows.start:
+            notes.append(
+                "what was seen at the start matters; give it in a first row with no action"
+            )
+        if horizon is not None and steps + self._replay.first_step >= horizon:
+            notes.append(f"the horizon of {horizon} is over, so this advice is for a new one")
+        return notes
 
 
-def _states_with(model: Model, event: Event) -> Bools:
-    """[S] Which states have the values that an event gives to fully observed variables."""
-    fits = np.ones([len(each.values) for each in _variables(model)], bool)
-    for position, value in event.seen.items():
-        along = np.moveaxis(fits, position, -1)
-        along &= np.arange(along.shape[-1]) == value
-    return fits.ravel()
-
-
-def _cautions(
-    solution: Solution, events: Sequence[Event], steps: int, has_prior: bool
-) -> list[str]:
-    model, notes = solution.model, []
-    first = model.tables.first_observation
-    informative = first is not None and np.ptp(first[model.tables.start > 0]) > 0
-    if informative and (not events or events[0].action is not None):
-        notes.append("what was seen at the start matters; give it in a first row with no action")
-    if solution.horizon is not None and steps >= solution.horizon:
-        notes.append(f"the horizon of {solution.horizon} is over, so this advice is for a new one")
+def _cautions(solution: Solution, has_prior: bool) -> list[str]:
+    notes = []
     if solution.method == "qmdp":
         notes.append("QMDP's values are optimistic: they assume the state is known after this step")
     if solution.method == "sarsop" and (has_prior or solution.stopped != "converged"):
@@ -177,27 +165,23 @@ def _cautions(
             "the values are lower bounds, closest for histories that follow the policy from the "
             "model's own start"
         )
-    return notes + [COST_NOTE] * getattr(model, "is_cost", False)
+    return notes + [COST_NOTE] * getattr(solution.model, "is_cost", False)
 
 
-def _state_names(model: Model) -> Sequence[str]:
-    return model.state_names or Numbered(model.tables.state_count)
-
-
-def _variables(model: Model) -> Sequence[Variable]:
-    return model.state_variables or [Variable("state", _state_names(model))]
-
-
-def _marginals(model: Model, belief: Floats) -> dict[str, dict[str, float]]:
-    variables = _variables(model)
-    joint = belief.reshape([len(each.values) for each in variables])
+def _marginals(model: Model, beliefs: Floats) -> dict[str, list[dict[str, float]]]:
+    """For each state variable and each belief, the probability of each value."""
+    variables = state_variables(model)
+    joint = beliefs.reshape(-1, *(len(each.values) for each in variables))
     marginals = {}
-    for position, (name, values, _) in enumerate(variables):
-        probabilities = np.moveaxis(joint, position, 0).reshape(len(values), -1).sum(axis=1)
-        marginals[name] = dict(zip(values, probabilities.tolist(), strict=True))
+    for axis, (name, values, _) in enumerate(variables, 1):
+        sums = np.moveaxis(joint, axis, 1).reshape(len(beliefs), len(values), -1).sum(axis=2)
+        # A fitted model has some states only to state how episodes start and end.
+        names = [
+            (value, bool(model.log_columns) and value.startswith((BEFORE_START, ENDED, "start: ")))
+            for value in values
+        ]
+        marginals[name] = [
+            {value: p for (value, is_aid), p in zip(names, row, strict=True) if p or not is_aid}
+            for row in sums.tolist()
+        ]
     return marginals
-
-
-def _aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
-    width = max(len(name) for name, _ in rows)
-    return [f"  {name:{width}}  {text}".rstrip() for name, text in rows]

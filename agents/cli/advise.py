@@ -1,17 +1,21 @@
 """`pomdp-gym advise`."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .. import catalogue
+from ..progress import progress_bar
 from .options import AsJson, print_json
 
 PRIOR_HELP = (
     "The belief before the history: 0.3,0.7 or STATE=0.3,STATE=0.7, or for one variable "
     "VARIABLE:VALUE=0.3,VALUE=0.7 (repeat it for others). By default, the model's start."
 )
+LONG_HISTORY_BYTES = 100_000
 
 
 def advise(
@@ -21,13 +25,25 @@ def advise(
         typer.Option(metavar="FILE.csv", help="A row for each action and what was then observed."),
     ] = None,
     prior: Annotated[list[str] | None, typer.Option(metavar="BELIEF", help=PRIOR_HELP)] = None,
+    unit: Annotated[
+        str | None, typer.Option(metavar="TITLE", help="The column that names the units.")
+    ] = None,
+    order: Annotated[
+        str | None, typer.Option(metavar="TITLE", help="The column that orders the rows.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="TITLE", help="A column to leave out.")
+    ] = None,
     as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV row for each unit.")] = False,
 ) -> None:
-    """Recommend the next action, given what was really done and seen."""
-    from ..advice import recommendation as advice
+    """Recommend the next action for each unit, given what was really done and seen."""
+    from ..advice import recommendation
     from ..solvers.agents import SolvedAgent
     from ..storage import Manifest, locate
 
+    if as_json and as_csv:
+        raise ValueError("give --json or --csv, not both")
     if folder.is_file():
         raise ValueError(f"{folder} is a file; advise takes the folder that `solve --out` saves")
     name = Manifest.read(locate(folder)).agent
@@ -37,8 +53,24 @@ def advise(
             f"{folder} holds a {name} agent, which has no values to advise by; "
             "save one that does with `pomdp-gym solve --out`"
         )
-    given = advice.advise(agent.solution, history, prior or ())
+    is_long = bool(history and history.is_file() and history.stat().st_size > LONG_HISTORY_BYTES)
+    with progress_bar("advising", 100, shown=is_long) as show:
+        advice = recommendation.advise(
+            agent.solution,
+            history,
+            prior or (),
+            progress=lambda done, total: show(100 * done // total, f"% of {total:,} units"),
+            unit=unit,
+            order=order,
+            ignore=ignore or (),
+        )
     if as_json:
-        print_json(given.summary())
+        print_json(advice.summary())
+    elif as_csv:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        advice.write_csv(sys.stdout)
+        for note in advice.notes:
+            print(f"Note: {note}.", file=sys.stderr)
     else:
-        print(given)
+        print(advice)

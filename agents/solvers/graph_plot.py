@@ -1,6 +1,5 @@
 """Draw a policy graph in columns, by the number of steps from the start."""
 
-import textwrap
 from collections import defaultdict
 
 import numpy as np
@@ -127,7 +126,7 @@ def _draw_node(axes: Axes, model: Model, action: int, place: Floats) -> None:
         zorder=3,
     )
     axes.add_patch(box)
-    name = textwrap.fill(label(model.describe_action(action)), 13)
+    name = label(model.describe_action(action), width=13)
     axes.text(place[0], place[1], name, ha="center", va="center", color=INK, fontsize=9.5, zorder=4)
 
 

@@ -1,5 +1,7 @@
 """What the two plots share."""
 
+import textwrap
+
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -21,6 +23,7 @@ def hue(action: int) -> str:
     return HUES[action % len(HUES)]
 
 
-def label(name: str, limit: int = MAX_LABEL) -> str:
-    """A name from a user's file, short, and never read as mathematics."""
-    return (name if len(name) <= limit else name[: limit - 1] + "…").replace("$", r"\$")
+def label(name: str, limit: int = MAX_LABEL, width: int | None = None) -> str:
+    """A user's name for something: short, perhaps wrapped, and never read as mathematics."""
+    short = name if len(name) <= limit else name[: limit - 1] + "…"
+    return (short if width is None else textwrap.fill(short, width)).replace("$", r"\$")

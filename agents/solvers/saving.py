@@ -94,6 +94,7 @@ def _describe_model(model: TabularModel) -> dict[str, Any]:
 
     fields = {"name": model.name, "discount": model.discount}
     fields["states"] = listed(model.state_variables)
+    fields["log_columns"] = listed(model.log_columns)
     if isinstance(model, FileModel):
         return fields | {
             "file": Path(model.path).name,
@@ -116,16 +117,18 @@ def _stored_env(folder: Path, description: Mapping[str, Any]) -> gym.Env[Any, An
         successes = arrays["successes"].astype(np.bool_).ravel() if "successes" in arrays else None
 
     def variables(kind: str) -> list[Variable]:
-        return [Variable(name, tuple(values), observed) for name, values, observed in fields[kind]]
+        return [Variable(name, tuple(values), seen) for name, values, seen in fields.get(kind, ())]
 
     settings = {name: fields[name] for name in ("name", "discount", "max_steps")}
     if "file" in fields:
         kinds = {kind: variables(kind) for kind in ("states", "actions", "observations")}
         settings |= kinds | {"path": fields["file"], "is_cost": fields["is_cost"]}
-        return POMDPEnv(FileModel(tables, **settings))
-    settings |= {name: fields[name] for name in _NAME_LISTS}
-    model = TabularModel(tables, successes=successes, **settings)
-    model.state_variables = variables("states")
+        model: TabularModel = FileModel(tables, **settings)
+    else:
+        settings |= {name: fields[name] for name in _NAME_LISTS}
+        model = TabularModel(tables, successes=successes, **settings)
+        model.state_variables = variables("states")
+    model.log_columns = variables("log_columns")
     return POMDPEnv(model)
 
 

@@ -3,29 +3,32 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from pomdp_gym.core.arrays import Floats, Integers
 from pomdp_gym.core.checks import check_integer
 from pomdp_gym.core.loading import model_of
 from pomdp_gym.core.model import Model
-from pomdp_gym.formats.policy import Policy, next_beliefs, start_beliefs
+from pomdp_gym.core.tables import Sparse
+from pomdp_gym.formats.policy import Policy, start_beliefs
 from pomdp_gym.formats.policy_graph import PolicyGraph, follow_policy
 from pomdp_gym.formats.policy_reading import read_policy
 from pomdp_gym.formats.policy_writing import policy_suffix, write_policy, write_policy_graph
 
+from ..agent import BuiltInAgent
+from ..catalogue import find_class
 from ..environments import EnvSource, make_env
 from .budget import Stop
+from .problem import listed_problem
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from .agents import SolvedAgent
 
 FROM_FILE = "policy-file"
 
@@ -54,10 +57,10 @@ class Solution:
     @classmethod
     def read(cls, path: str | os.PathLike[str], env: EnvSource) -> Self:
         """The policy in an .alpha, .pg or .policy file. Its values are not taken as bounds."""
-        from .solving import tabular_model
-
         made = make_env(env)
-        return cls(made, FROM_FILE, [read_policy(path, tabular_model(made, "a policy file"))])
+        return cls(
+            made, FROM_FILE, [read_policy(path, listed_problem(made, "a policy file").model)]
+        )
 
     @property
     def model(self) -> Model:
@@ -89,36 +92,38 @@ class Solution:
 
     def action_values(self, belief: ArrayLike, step: int = 0) -> Floats:
         """[A] The value of taking each action and then following the policy."""
-        policy, tables = self.policy(step), self.model.tables
-        states, weights = given = policy.check_belief(belief)
+        states, weights = self.policy(step).check_belief(belief)
+        row = sparse.csr_array((weights, states, [0, len(states)]), (1, self.stages[0].state_count))
+        values: Floats = self.action_values_batch(row, step)[0]
+        return values
+
+    def action_values_batch(self, beliefs: Sparse, step: int = 0) -> Floats:
+        """[beliefs, A] `action_values` for each row of a sparse matrix."""
+        tables = self.model.tables
         if self.method == "qmdp":
-            return weights @ policy.sets[0].values[states]
-        values: Floats = tables.expected_reward[:, states] @ weights
+            return beliefs @ self.policy(step).sets[0].values
+        values: Floats = beliefs @ tables.expected_reward.T
         if step + 1 == self.horizon or self.horizon == 1:
             return values
         then = self.policy(step + 1 if step < len(self.stages) else 1)
-        for action in range(len(values)):
-            future = sum(map(then.value_of, next_beliefs(tables, given, action).values()))
-            values[action] += self.model.discount * future
-        return values
+        return values + self.model.discount * then.lookahead(tables, beliefs)
 
     def graph(self) -> PolicyGraph:
         """The policy as a controller, with edges for the nodes that the start leads to."""
-        return follow_policy(self.model, self.stages, repeats=self._repeats, whole=False)
+        return follow_policy(self.model, self.stages, repeats=not self.horizon, whole=False)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write an .alpha, .pg or .policy file. With a horizon, only .pg holds the later steps."""
         if policy_suffix(path) == ".pg":
-            graph = follow_policy(self.model, self.stages, repeats=self._repeats, whole=True)
+            graph = follow_policy(self.model, self.stages, repeats=not self.horizon, whole=True)
             write_policy_graph(graph, self.model, path)
         else:
             write_policy(self.stages[0], path)
 
-    def agent(self) -> "SolvedAgent":
+    def agent(self) -> BuiltInAgent:
         """An agent that tracks its belief and follows this policy."""
-        from .agents import agent_for
-
-        return agent_for(self)
+        agent_class: Any = find_class(self.method)
+        return cast(BuiltInAgent, agent_class.following(self, self.env))
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Save the agent, with its model. `pomdp_agents.load` reads it."""
@@ -172,10 +177,6 @@ class Solution:
             "note": COST_NOTE if getattr(model, "is_cost", False) else None,
         }
         return "\n".join(f"{title:11}  {text}" for title, text in rows.items() if text)
-
-    @property
-    def _repeats(self) -> bool:
-        return self.horizon is None
 
 
 COST_NOTE = "the file gives costs, so values are costs negated: higher is better"

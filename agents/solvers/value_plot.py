@@ -12,8 +12,8 @@ from pomdp_gym.core.checks import check_integer
 from pomdp_gym.core.model import Model
 from pomdp_gym.core.names import Numbered
 from pomdp_gym.formats.policy import Policy
+from pomdp_gym.formats.spelling import Names
 
-from ..advice.history import Names
 from .plotting import MUTED, canvas, hue, label
 
 MAX_FAINT_LINES = 60

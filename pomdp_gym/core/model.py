@@ -56,8 +56,13 @@ class Model:
     whichever of `particles`, `seed` and `prior` it takes."""
     hints: str | Callable[..., Any] | None = None
     """A function from the model to the online planners' `Hints`, or its import path."""
+    has_default_cap = False
+    """Whether `max_steps` only cuts endless episodes short, since the author stated no deadline."""
     state_variables: Sequence[Variable] = ()
     """The factors of a listed state, where it has any."""
+    log_columns: Sequence[Variable] = ()
+    """The observation columns of the log that a model was fitted to. Its first observations are
+    their joint values, and an empty value stands for an empty cell."""
     _tables: "Tables"
 
     def __init_subclass__(cls) -> None:

@@ -12,6 +12,10 @@ from scipy import sparse
 from ..core.arrays import Array, Floats, Integers
 from ..core.tables import Sparse, Tables, canonical, enlarged
 
+ENDED, BEFORE_START = "ended", "before-start"
+
+_OUTCOME_ARRAYS = ("action", "state", "next_state", "probability", "sensor_row", "reward", "paid")
+
 
 class ClassicModel:
     """Outcomes as parallel arrays, sorted by action, state and next state, with no repeats.
@@ -19,7 +23,7 @@ class ClassicModel:
     Attributes:
         paid: [outcomes, symbols] Rewards that depend on the observation, to add to `reward`.
         symbols: the columns of `sensor` that are in use; the tables' count stands for "ended".
-        added_states: for each new state, "ended", "before-start" or the state that it copies.
+        added_states: for each new state, ENDED, BEFORE_START or the state that it copies.
     """
 
     def __init__(self, tables: Tables, discount: float) -> None:
@@ -57,11 +61,7 @@ class ClassicModel:
 
     def _add_ending(self, tables: Tables, symbol: int) -> None:
         """Lead each terminating outcome to a state that is absorbing, seen and worthless."""
-        ends, ended, row = (
-            tables.terminates,
-            self._add_state("ended"),
-            self._first_sure_row + symbol,
-        )
+        ends, ended, row = tables.terminates, self._add_state(ENDED), self._first_sure_row + symbol
         if self.paid.nnz:
             mean: Floats = self.paid.multiply(self.sensor[self.sensor_row]).sum(axis=1)
             self.reward = self.reward + ends * mean
@@ -74,7 +74,7 @@ class ClassicModel:
         if discount == 0:
             raise ValueError("its first observation needs a step of its own, and the discount is 0")
         firsts = np.flatnonzero(self.start)
-        probabilities, before = self.start[firsts], self._add_state("before-start")
+        probabilities, before = self.start[firsts], self._add_state(BEFORE_START)
         self.reward, self.paid = self.reward / discount, canonical(self.paid / discount)
         self._add_outcomes(
             before, firsts, probabilities, self._first_sure_row + first_observation[firsts]
@@ -133,15 +133,7 @@ class ClassicModel:
         self.paid = enlarged(self.paid, rows=len(actions))
 
     def _select(self, outcomes: Integers) -> None:
-        for name in (
-            "action",
-            "state",
-            "next_state",
-            "probability",
-            "sensor_row",
-            "reward",
-            "paid",
-        ):
+        for name in _OUTCOME_ARRAYS:
             setattr(self, name, getattr(self, name)[outcomes])
 
 

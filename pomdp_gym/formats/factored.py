@@ -50,7 +50,7 @@ class Draws(NamedTuple):
 
 
 @dataclass
-class FactoredModel:
+class ParsedModel:
     """Probability factors multiply, each listed after those of its parents. Rewards add."""
 
     source: Source
@@ -63,6 +63,7 @@ class FactoredModel:
     sensors: Sequence[Factor]
     rewards: Sequence[Factor]
     is_cost: bool = False
+    log_columns: Sequence[Variable] = ()
     reset_places: list[int] = field(default_factory=list)
     """The places of the `reset` statements in the one transition factor."""
 

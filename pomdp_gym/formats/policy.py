@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..core.arrays import Floats, Integers
+from ..core.arrays import Array, Floats, Integers
 from ..core.model import Model
-from ..core.tables import Sparse, Tables
-from ..memory.exact import SparseBelief, check_distribution
-from ..memory.inputs import check_fits
+from ..core.tables import Sparse, Tables, canonical
+from ..memory.exact import SparseBelief
+from ..memory.inputs import check_distribution, check_fits
 from .file_model import partial_index
 
 
@@ -131,6 +131,51 @@ class Policy:
             raise ValueError(f"the policy has no vector for state {likeliest}")
         return best
 
+    def best_batch(self, beliefs: Sparse) -> tuple[Floats, Integers]:
+        """The value and action of `best` for each row of [beliefs, S]. No row may be empty."""
+        firsts, sizes = beliefs.indptr[:-1], np.diff(beliefs.indptr)
+        peaks = np.flatnonzero(
+            beliefs.data == np.maximum.reduceat(beliefs.data, firsts).repeat(sizes)
+        )
+        likeliest = beliefs.indices[peaks[peaks.searchsorted(firsts)]]
+        spanning = self._sets_by_state[likeliest].tocsc()
+        best, actions = np.full(len(sizes), -np.inf), np.zeros(len(sizes), np.int64)
+        for index in np.flatnonzero(np.diff(spanning.indptr)):
+            rows = spanning.indices[spanning.indptr[index] : spanning.indptr[index + 1]]
+            vectors, whole = self.sets[index], beliefs[rows]
+            inside = whole[:, vectors.states]
+            scores = inside @ vectors.values
+            values = scores.max(axis=1)
+            if inside.nnz < whole.nnz:
+                values += self.floor * (whole.sum(axis=1) - inside.sum(axis=1))
+            better = values > best[rows]
+            best[rows[better]] = values[better]
+            actions[rows[better]] = vectors.actions[scores.argmax(axis=1)[better]]
+        for state in likeliest[np.isneginf(best)]:
+            raise ValueError(f"the policy has no vector for state {state}")
+        return best, actions
+
+    def lookahead(self, tables: Tables, beliefs: Sparse) -> Floats:
+        """[beliefs, A] The mean value of the belief that follows each action, undiscounted."""
+        count, states = tables.state_count, np.unique(beliefs.indices)
+        groups, supported = int(self._visible.max()) + 1, beliefs[:, states]
+        values = np.zeros((beliefs.shape[0], tables.action_count))
+        for action in range(tables.action_count):
+            origin, seen, arrival, probability = _steps(tables, states, action)
+            # A branch is what the agent learns: the observation and the fully observed values.
+            branch = seen * groups + self._visible[arrival]
+            cells, cell = np.unique(branch * count + arrival, return_inverse=True)
+            step = sparse.csr_array((probability, (origin, cell)), (len(states), len(cells)))
+            joint = canonical(supported @ step).tocoo()
+            if joint.nnz:
+                branch, arrival = np.divmod(cells[joint.col], count)
+                changes = np.diff(joint.row, prepend=-1) | np.diff(branch, prepend=-1)
+                firsts = np.flatnonzero(changes)
+                parts = joint.data, arrival, np.append(firsts, joint.nnz)
+                best, _ = self.best_batch(sparse.csr_array(parts, (len(firsts), count)))
+                values[:, action] = np.bincount(joint.row[firsts], best, len(values))
+        return values
+
     @cached_property
     def _visible(self) -> Integers:
         if self.model is None:
@@ -174,18 +219,10 @@ def start_beliefs(tables: Tables) -> list[SparseBelief]:
 
 def next_beliefs(tables: Tables, belief: SparseBelief, action: int) -> dict[int, SparseBelief]:
     """For each possible observation, its joint probability with each next state, and no ending."""
-    if tables.sensor is None:
-        raise ValueError("this needs a model whose observations can be listed")
-    pairs = action * tables.state_count + belief.indices
-    first, counts = tables.first_outcome[pairs], tables.first_outcome[pairs + 1]
-    counts -= first
-    outcomes = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-    mass = np.repeat(belief.probabilities, counts) * tables.probability[outcomes]
-    mass *= ~tables.terminates[outcomes]
-    seen = tables.sensor[tables.sensor_row[outcomes]].tocoo()
+    origin, seen, arrival, probability = _steps(tables, belief.indices, action)
     joint = sparse.csr_array(
-        (mass[seen.row] * seen.data, (seen.col, tables.next_state[outcomes][seen.row])),
-        (tables.sensor.shape[1], tables.state_count),
+        (belief.probabilities[origin] * probability, (seen, arrival)),
+        (tables.observation_count or 0, tables.state_count),
     )
     joint.eliminate_zeros()
     spans = {int(o): slice(*joint.indptr[o : o + 2]) for o in np.flatnonzero(np.diff(joint.indptr))}
@@ -193,3 +230,20 @@ def next_beliefs(tables: Tables, belief: SparseBelief, action: int) -> dict[int,
         observation: SparseBelief(joint.indices[span].astype(np.int64), joint.data[span])
         for observation, span in spans.items()
     }
+
+
+def _steps(tables: Tables, states: Array, action: int) -> tuple[Array, Integers, Integers, Floats]:
+    """Each way to go on from some states: which of them, observation, next state, probability."""
+    if tables.sensor is None:
+        raise ValueError("this needs a model whose observations can be listed")
+    pairs = action * tables.state_count + states.astype(np.int64)
+    first = tables.first_outcome[pairs]
+    counts = tables.first_outcome[pairs + 1] - first
+    outcomes = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+    going_on = ~tables.terminates[outcomes]
+    origins, outcomes = np.arange(len(states)).repeat(counts)[going_on], outcomes[going_on]
+    seen = tables.sensor[tables.sensor_row[outcomes]].tocoo()
+    outcomes = outcomes[seen.row]
+    arrivals = tables.next_state[outcomes].astype(np.int64)
+    probabilities = tables.probability[outcomes] * seen.data
+    return origins[seen.row], seen.col.astype(np.int64), arrivals, probabilities

@@ -19,6 +19,7 @@ MAX_BELIEFS = 20_000
 WITNESS_DRAWS, WITNESS_ENTRIES = 2000, 10**7
 MAX_SWEEPS = 100_000
 RELATIVE_TOLERANCE = 1e-12
+MAX_CHECKED_BELIEFS, BELLMAN_TOLERANCE = 200, 1e-4
 
 
 class PolicyGraph(NamedTuple):
@@ -114,6 +115,16 @@ def node_values(graph: PolicyGraph, model: Model) -> Floats:
         f"with discount {model.discount:g} the graph's values do not settle; "
         "read the .alpha file that came with it"
     )
+
+
+def is_optimal(policy: Policy, model: Model) -> bool:
+    """Whether looking one step ahead gains next to nothing, at the start and at varied beliefs."""
+    tables = model.tables
+    varied = [weights for _, weights in _witnesses(policy.sets[0])][:MAX_CHECKED_BELIEFS]
+    beliefs = sparse.csr_array(np.array([tables.start, *varied]))
+    ahead = beliefs @ tables.expected_reward.T + model.discount * policy.lookahead(tables, beliefs)
+    gains = ahead.max(axis=1) - policy.best_batch(beliefs)[0]
+    return bool(gains.max() <= BELLMAN_TOLERANCE * np.ptp(tables.expected_reward) + 1e-9)
 
 
 def _witnesses(vectors: VectorSet) -> Iterator[SparseBelief]:

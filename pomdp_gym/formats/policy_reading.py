@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,19 @@ import numpy as np
 from ..core.arrays import Floats, Integers
 from ..core.loading import model_of
 from ..core.model import Model
+from .classic import BEFORE_START, ENDED, ClassicModel
 from .policy import Policy, VectorSet, visible_index, whole_vectors
-from .policy_graph import IMPOSSIBLE, PolicyGraph, node_values
-from .source import NUMBER, Source
-from .spelling import quote, unknown
+from .policy_graph import IMPOSSIBLE, PolicyGraph, is_optimal, node_values
+from .source import NUMBER, Source, file_path
+from .spelling import Names, quote
 from .xml_tree import Element, parse_xml
 
 MAX_BYTES = 2**31
 
 _INDEX = re.compile(r"[0-9]{1,18}(\.0*)?")
+_GRAPH_SUFFIX = r"\.pg(?=(\.txt)?(\.gz)?$)"
+# pomdp-solve alone puts two spaces after the action, and one after each successor.
+_POMDP_SOLVE_GRAPH = re.compile(r"(\d+ \d+  ([\dX-]+ )+(\n+|\Z))+")
 _PLANE = re.compile(r"\{([^{}]*)\}")
 _SEPARATORS = re.compile(r"[\s,;]+")
 
@@ -39,7 +44,8 @@ class _Vector(NamedTuple):
 def read_policy(path: str | os.PathLike[str], model: Any = None) -> Policy:
     """Read an .alpha, .policy or .pg file, gzipped or not.
 
-    The vectors of a .pg file are computed: they are what its controller earns.
+    The vectors of a .pg file are computed: they are what its controller earns. A policy for the
+    file that `write_pomdp` made of a model can be read for the model itself.
 
     Args:
         model: the model or environment to check the policy against. It is needed for a .pg file,
@@ -49,12 +55,10 @@ def read_policy(path: str | os.PathLike[str], model: Any = None) -> Policy:
         ModelFileError: a ValueError that names the file, the line and the cause.
     """
     source, model = _open(path), None if model is None else model_of(model)
-    if re.search(r"(?i)\.pg(\.txt)?(\.gz)?$", source.path):
+    if re.search(f"(?i){_GRAPH_SUFFIX}", source.path):
         if model is None:
             raise source.error(None, "a graph's values need its model")
-        graph = read_policy_graph(path, model)
-        vectors = whole_vectors(node_values(graph, model), graph.actions)
-        return Policy([vectors], model.tables.state_count, model)
+        return _graph_policy(source, model)
     text = source.read_text()
     if re.match(r"\s*<", text):
         found = list(_xml_vectors(parse_xml(source, text)))
@@ -64,18 +68,21 @@ def read_policy(path: str | os.PathLike[str], model: Any = None) -> Policy:
         found = list(_plain_vectors(source, text, model))
     if not found:
         raise source.error(None, "the file holds no vectors")
-    return _assemble(source, found, model)
+    return _assemble(source, found if model is None else _without_added_states(found, model), model)
 
 
 def read_policy_graph(path: str | os.PathLike[str], model: Any = None) -> PolicyGraph:
     """Read a .pg file, and check it against a model or environment if one is given."""
-    source, model = _open(path), None if model is None else model_of(model)
+    source = _open(path)
     rows = list(_rows(re.sub(r"#.*", "", source.read_text())))
     if not rows:
         raise source.error(None, "the file holds no nodes")
-    width = len(rows[0][1]) - 2
-    actions = np.full(len(rows), IMPOSSIBLE)
-    successors = np.full((len(rows), _graph_width(source, rows[0][0], width, model)), IMPOSSIBLE)
+    first_line, width = rows[0][0], len(rows[0][1]) - 2
+    if width < 1:
+        cause = "expected a node, an action and a successor for each observation"
+        raise source.error(first_line, cause)
+    model = None if model is None else model_of(model)
+    actions, successors = np.full(len(rows), IMPOSSIBLE), np.full((len(rows), width), IMPOSSIBLE)
     for line, words in rows:
         if len(words) != width + 2:
             raise source.error(line, f"expected {width + 2} entries, not {len(words)}")
@@ -84,31 +91,75 @@ def read_policy_graph(path: str | os.PathLike[str], model: Any = None) -> Policy
             raise source.error(line, f"node {node} is given twice")
         actions[node] = _action(source, line, words[1], model)
         for observation, word in enumerate(words[2:]):
-            if word.upper() not in ("-", "X", "–", "−"):
+            if word.upper() not in ("-", "X", "–"):
                 successors[node, observation] = _index(source, line, word, "node", len(rows))
+    if model is not None:
+        successors = _by_observation(source, first_line, successors, model)
     return PolicyGraph(actions, successors)
 
 
 def _open(path: str | os.PathLike[str]) -> Source:
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"path must be the path of a policy file, not {path!r}")
-    return Source(os.path.expanduser(os.fsdecode(path)), MAX_BYTES, max_entries=2**28)
+    return Source(file_path(path, "policy"), MAX_BYTES, max_entries=2**28)
 
 
-def _graph_width(source: Source, line: int, given: int, model: Model | None) -> int:
-    """The number of observations. A file may leave out last ones that come only at an end."""
-    if given < 1:
-        raise source.error(line, "expected a node, an action and a successor for each observation")
-    if model is None:
-        return given
-    tables = model.tables
+def _graph_policy(source: Source, model: Model) -> Policy:
+    """What a graph's controller earns, unless pomdp-solve wrote the graph before it converged.
+
+    Its successors are then the vectors of the iteration before, which are in neither file.
+    """
+    graph = read_policy_graph(source.path, model)
+    vectors = whole_vectors(node_values(graph, model), graph.actions)
+    policy = Policy([vectors], model.tables.state_count, model)
+    if not _POMDP_SOLVE_GRAPH.fullmatch(source.read_text()) or is_optimal(policy, model):
+        return policy
+    beside = re.sub(f"(?i){_GRAPH_SUFFIX}", ".alpha", source.path)
+    if Path(beside).is_file():
+        policy = read_policy(beside, model)
+        if np.array_equal(policy.actions, graph.actions):
+            return policy
+    raise source.error(
+        None,
+        "pomdp-solve wrote this graph for a finite horizon, before it converged, or for another "
+        "discount or model, so it is no controller for this one; read the .alpha file instead",
+    )
+
+
+def _by_observation(source: Source, line: int, given: Integers, model: Model) -> Integers:
+    """[nodes, O] A graph's successors. A file may leave out last ones that come only at an end."""
+    tables, width = model.tables, given.shape[1]
     if tables.sensor is None:
         raise source.error(None, f"{model.name} does not list its observations, as a graph needs")
-    rows = np.unique(tables.sensor_row[~tables.terminates])
-    needed = 1 + tables.sensor[rows].indices.max(initial=0)
-    if not needed <= given <= tables.sensor.shape[1]:
-        raise _misfit(source, line, f"{given} observations", f"{model.name} has {needed}")
-    return int(tables.sensor.shape[1])
+    count = tables.sensor.shape[1]
+    needed = 1 + tables.sensor[np.unique(tables.sensor_row[~tables.terminates])].indices.max(
+        initial=0
+    )
+    columns = ClassicModel(tables, model.discount or 1).symbols
+    # `write_pomdp` leaves out the observations seen only at reset, which have no successors here.
+    left_out = np.setdiff1d(np.arange(width), columns)
+    is_native = needed <= width <= count
+    if width != len(columns) or (is_native and (given[:, left_out] == IMPOSSIBLE).all()):
+        if not is_native:
+            raise _misfit(source, line, f"{width} observations", f"{model.name} has {needed}")
+        columns = np.arange(width)
+    successors = np.full((len(given), count + 1), IMPOSSIBLE)
+    successors[:, columns] = given
+    return successors[:, :count]
+
+
+def _without_added_states(found: list[_Vector], model: Model) -> list[_Vector]:
+    """The vectors for a model, if these are for the file that `write_pomdp` makes of it."""
+    tables = model.tables
+    count, lengths = tables.state_count, {len(each.values) for each in found}
+    if tables.sensor is None or max(lengths) <= count or any(v.places is not None for v in found):
+        return found
+    classic = ClassicModel(tables, model.discount or 1)
+    if lengths != {classic.state_count}:
+        return found
+    # No plan earns anything after the end, so such a vector is for some other model.
+    if classic.added_states[0] == ENDED and any(each.values[count] > 1e-6 for each in found):
+        return found
+    scale = model.discount if BEFORE_START in classic.added_states else 1
+    return [each._replace(values=scale * each.values[:count]) for each in found]
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -258,11 +309,10 @@ def _action(source: Source, line: int, word: str, model: Model | None) -> int:
         raise source.error(
             line, f"expected an action's number, not {quote(word)}; names need a model"
         )
-    names = list(model.action_names)
-    alike = [name for name in names if name.casefold() == word.casefold()]
-    if word not in names and len(alike) != 1:
-        raise source.error(line, unknown("action", word, names))
-    return names.index(word if word in names else alike[0])
+    try:
+        return Names("action", model.action_names).index(word)
+    except ValueError as error:
+        raise source.error(line, str(error)) from None
 
 
 def _index(source: Source, line: int, word: str, kind: str, count: int | None) -> int:
@@ -274,7 +324,6 @@ def _index(source: Source, line: int, word: str, kind: str, count: int | None) -
 
 
 def _numbers(source: Source, line: int, words: Sequence[str]) -> Floats:
-    words = [word.replace("−", "-") for word in words]
     values = np.array([float(word) if NUMBER.fullmatch(word) else np.nan for word in words])
     if not np.isfinite(values).all():
         word = words[int(np.isfinite(values).argmin())]

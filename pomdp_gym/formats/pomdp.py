@@ -1,17 +1,21 @@
 """Read Cassandra's .pomdp format: its statements, declarations and start distribution."""
 
+import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.arrays import Array, Integers
 from ..core.model import Variable
-from ..core.names import Numbered
-from .factored import FactoredModel, Role, check_sizes
+from ..core.names import Numbered, joint_count
+from .factored import ParsedModel, Role, check_sizes
 from .pomdp_entries import Entries, Space
 from .source import Source
 from .spelling import quote, unknown
 from .tokens import COLON, INTEGER, STAR, Tokens
+
+NAMES_COMMENT = "# Names for pomdp-gym: "
 
 _DECLARATIONS = ("discount", "values", "states", "actions", "observations", "start")
 _ENTRIES = ("T", "O", "OO", "R")
@@ -23,7 +27,7 @@ _EXTENSIONS = {
 _NOT_NAMES = (*_DECLARATIONS[:-1], "uniform", "identity")
 
 
-def parse_pomdp(source: Source, text: str) -> FactoredModel:
+def parse_pomdp(source: Source, text: str) -> ParsedModel:
     """The model that the text of a .pomdp file states."""
     tokens = Tokens(source, text)
     heads, ends = _statements(tokens)
@@ -41,8 +45,6 @@ def parse_pomdp(source: Source, text: str) -> FactoredModel:
     sizes = (len(space.values) if space else 1 for space in (states, actions, observations))
     check_sizes(source, tokens.line(declared["states"].start), *sizes)
 
-    # Without observations the file states an MDP, whose state the agent sees.
-    state = Variable("state", states.values, observed=observations is None)
     spaces: dict[Role, Space] = {"action": actions, "state": states, "next state": states}
     if observations is not None:
         spaces["observation"] = observations
@@ -53,12 +55,15 @@ def parse_pomdp(source: Source, text: str) -> FactoredModel:
     )
     start = entries.read_start(declared.get("start"))
     transitions, sensors, rewards = entries.read_tables()
-    return FactoredModel(
+    variables, columns = _restore_names(source, text, spaces)
+    return ParsedModel(
         source,
         discount,
-        states=[state],
-        actions=[Variable("action", actions.values)],
-        observations=[Variable("observation", observations.values)] if observations else [],
+        # Without observations the file states an MDP, whose state the agent sees.
+        states=[variables["state"]._replace(observed=observations is None)],
+        actions=[variables["action"]],
+        observations=[variables["observation"]] if observations else [],
+        log_columns=columns,
         start=[start],
         transitions=[transitions],
         sensors=sensors,
@@ -66,6 +71,32 @@ def parse_pomdp(source: Source, text: str) -> FactoredModel:
         is_cost=_is_cost(tokens, declared.get("values")),
         reset_places=entries.reset_places,
     )
+
+
+def _restore_names(
+    source: Source, text: str, spaces: dict[Role, Space]
+) -> tuple[dict[Role, Variable], list[Variable]]:
+    """Each role's variable, and a fitted model's columns, by the comment of `write_pomdp`."""
+    variables = {role: Variable(role, space.values) for role, space in spaces.items()}
+    if not (comment := re.search(f"{NAMES_COMMENT}(.*)", text)):
+        return variables, []
+    try:
+        kept = json.loads(comment[1])
+        for role, (_, words, _) in variables.items():
+            if names := kept.get(f"{role}s"):
+                variables[role] = Variable(role, tuple(names.get(word, word) for word in words))
+        columns = [
+            Variable(name, tuple(each)) for name, each in kept.get("log_columns", {}).items()
+        ]
+        for _, names, _ in (*variables.values(), *columns):
+            if not len(set(map(str.__str__, names))) == len(names) > 0:
+                raise ValueError("a name is repeated")
+        if columns and joint_count(columns) > len(variables["observation"].values):
+            raise ValueError("it has more observations than the file")
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        cause = f"this comment's names do not fit the file ({error}); mend it, or delete it"
+        raise source.error(text.count("\n", 0, comment.start()) + 1, cause) from None
+    return variables, columns
 
 
 def _statements(tokens: Tokens) -> tuple[Integers, Integers]:
@@ -176,7 +207,10 @@ def _space(tokens: Tokens, kind: Role, body: range) -> Space:
 def _check_name(tokens: Tokens, position: int, name: str, body: range) -> None:
     if not name.isprintable():
         raise tokens.error(position, f"the name {quote(name)} holds a control character")
-    # A declaration that lacks its colon must not pass for more names.
+    # A declaration that lacks its colon must not pass for more names. `Start` and `Discount` are
+    # legal names, so they are suspect only in a file whose keywords have capitals.
+    if not name.islower() and tokens.words[tokens.codes[body.start - 2]].islower():
+        return
     opens_line = name.lower() == "start" and position in body[1:-1]
     if opens_line:
         before, here, after = (tokens.line(position + step) for step in (-1, 0, 1))

@@ -116,7 +116,9 @@ class Entries:
         if body is None:
             return np.full(count, 1 / count)
         form, first = tokens.keyword(body.start - 2), tokens.codes[body.start]
-        if form == "start" and len(body) == 1 and tokens.keyword(body.start) == "uniform":
+        is_state = self._spaces["state"].find_all(np.array([body.start]))[0] != _UNKNOWN
+        is_uniform = len(body) == 1 and tokens.keyword(body.start) == "uniform" and not is_state
+        if form == "start" and is_uniform:
             return np.full(count, 1 / count)
         # A lone integer is an index, unless it is the probability of the only state.
         is_index = (

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ..core.model import Variable
 from ..core.names import Numbered, joint_count
-from .factored import Axis, Factor, FactoredModel, Role, check_sizes
+from .factored import Axis, Factor, ParsedModel, Role, check_sizes
 from .pomdpx_tables import Parameter, Values
 from .source import Source
 from .spelling import quote, unknown
@@ -18,7 +18,7 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_VARIABLES = 1000
 
 
-def parse_pomdpx(source: Source, text: str) -> FactoredModel:
+def parse_pomdpx(source: Source, text: str) -> ParsedModel:
     """The model that the text of a POMDPX file states."""
     root = parse_xml(source, text)
     if root.tag != "pomdpx":
@@ -28,7 +28,7 @@ def parse_pomdpx(source: Source, text: str) -> FactoredModel:
     scope = _Scope(root.one("Variable"))
     all_seen = all(variable.observed for variable in scope.states)
     no_start = all_seen and not any(section.children for section in root.all(_START))
-    return FactoredModel(
+    return ParsedModel(
         source,
         discount,
         scope.states,

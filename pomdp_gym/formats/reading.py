@@ -16,7 +16,7 @@ from ..core.distributions import ModelWarning
 from ..core.endings import absorbing_states, default_step_cap
 from ..core.names import joint_names
 from ..core.tables import Sparse, Tables
-from .factored import FactoredModel
+from .factored import ParsedModel
 from .file_model import FileModel, partial_index, reading_count
 from .pomdp import parse_pomdp
 from .pomdpx import parse_pomdpx
@@ -75,7 +75,7 @@ def read_model(
         tables = dataclasses.replace(tables, terminates=ends)
     for warning in source.warnings:
         warnings.warn(str(warning), ModelWarning, stacklevel=2)
-    return FileModel(
+    model = FileModel(
         tables,
         path=source.path,
         states=stated.states,
@@ -86,14 +86,17 @@ def read_model(
         discount=discount,
         max_steps=default_step_cap(discount) if max_steps is None else max_steps,
     )
+    model.log_columns = stated.log_columns
+    model.has_default_cap = max_steps is None
+    return model
 
 
-def _parse(source: Source) -> FactoredModel:
+def _parse(source: Source) -> ParsedModel:
     text = source.read_text()
     return (parse_pomdpx if re.match(r"\s*<", text) else parse_pomdp)(source, text)
 
 
-def _tabulate(stated: FactoredModel, end_on_reset: bool) -> Tables:
+def _tabulate(stated: ParsedModel, end_on_reset: bool) -> Tables:
     visible = partial_index(stated.states, observed=True)
     readings = reading_count(stated.observations)
     symbols = (int(visible[-1]) + 1) * readings
@@ -129,7 +132,7 @@ def _shift_columns(matrix: Sparse, offsets: Array, width: int) -> Sparse:
     return sparse.csr_array((matrix.data, columns, matrix.indptr), (len(offsets), width))
 
 
-def _named_states(stated: FactoredModel, chosen: Sequence[str | int]) -> Bools:
+def _named_states(stated: ParsedModel, chosen: Sequence[str | int]) -> Bools:
     if not isinstance(chosen, list | tuple | range | np.ndarray):
         chosen = [chosen]  # type: ignore[list-item]
     names = joint_names(stated.states)
@@ -141,7 +144,7 @@ def _named_states(stated: FactoredModel, chosen: Sequence[str | int]) -> Bools:
     return flags
 
 
-def _worthless_absorbing_states(stated: FactoredModel, tables: Tables) -> Bools:
+def _worthless_absorbing_states(stated: ParsedModel, tables: Tables) -> Bools:
     absorbing = absorbing_states(tables)
     paying = absorbing & (np.abs(tables.expected_reward.max(axis=0)) > 1e-12)
     if paying.any():

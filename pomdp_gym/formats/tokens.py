@@ -17,6 +17,7 @@ COLON, STAR = 0, 1
 
 _BLOCK = 2**20
 _BOUNDARY = re.compile(r"[\s:]")
+_LOOSE_SIGN = re.compile(r"([+-])(?<![^\s*].)(\s+)(?=[.0-9])")
 _TOKEN = re.compile(r"[:*]|[^\s:*]+")
 
 
@@ -26,7 +27,7 @@ class Tokens:
     def __init__(self, source: Source, text: str) -> None:
         self.source = source
         self.codes_by_word = {":": COLON, "*": STAR}
-        self._text = re.sub(r"#[^\n]*", "", text)
+        self._text = _LOOSE_SIGN.sub(_attach_sign, re.sub(r"#[^\n]*", "", text))
         self._offsets, self._positions = [0], [0]
         codes, numbers = [np.zeros(0, np.int32)], [np.zeros(0)]
         while (offset := self._offsets[-1]) < len(self._text):
@@ -87,3 +88,9 @@ class Tokens:
         block = bisect_right(self._positions, position) - 1
         matches = _TOKEN.finditer(self._text, self._offsets[block])
         return next(islice(matches, position - self._positions[block], None))
+
+
+def _attach_sign(match: re.Match[str]) -> str:
+    """Make one token of `- 5`. After a colon, the sign is a name."""
+    before = match.string[max(match.start() - 80, 0) : match.start()]
+    return match[0] if before.rstrip().endswith(":") else match[2] + match[1]

@@ -1,6 +1,7 @@
 """Write a tabular model as a .pomdp file that pomdp-solve and SARSOP accept."""
 
 import gzip
+import json
 import os
 import re
 import unicodedata
@@ -16,7 +17,8 @@ from ..core.distributions import ModelWarning
 from ..core.files import drafting
 from ..core.loading import model_of
 from ..core.model import Model
-from .classic import ClassicModel
+from .classic import BEFORE_START, ENDED, ClassicModel
+from .pomdp import NAMES_COMMENT
 
 _RESERVED = re.compile(
     "discount|values|states|actions|observations|start|include|exclude"
@@ -31,7 +33,8 @@ def write_pomdp(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model, or an environment's, so that other solvers find the same optimal value.
 
     States and actions keep their indices. What the format lacks is restated with further states,
-    which a comment in the file lists. A path that ends in .gz is compressed.
+    which a comment in the file lists; another keeps the names that the format does not allow, for
+    `read_model`. A path that ends in .gz is compressed.
     """
     model, target = model_of(model), Path(path).expanduser()
     if ".pomdpx" in map(str.lower, target.suffixes[-2:]):
@@ -40,7 +43,7 @@ def write_pomdp(model: Any, path: str | os.PathLike[str]) -> None:
         classic = ClassicModel(model.tables, model.discount)
     except ValueError as error:
         raise ValueError(f"cannot write {model.name} as a .pomdp file: {error}") from None
-    if "before-start" in classic.added_states:
+    if BEFORE_START in classic.added_states:
         warnings.warn(
             f"a .pomdp file has no observation at reset, so {model.name} gains a first step that "
             "delivers it. Its rewards are divided by the discount, to keep the optimal value",
@@ -59,9 +62,9 @@ def _preamble(model: Model, classic: ClassicModel) -> Iterator[str]:
     yield f"# {model.name!a}, written by pomdp-gym."
     states = _names(model.state_names, count)
     for index, added in enumerate(classic.added_states, count):
-        if added == "ended":
+        if added == ENDED:
             yield f"# State {index} and the last observation follow the end of an episode."
-        elif added == "before-start":
+        elif added == BEFORE_START:
             yield f"# State {index} comes first, and its step gives the observation at reset."
             yield "# Rewards are divided by the discount to make up for that step."
         else:
@@ -70,13 +73,22 @@ def _preamble(model: Model, classic: ClassicModel) -> Iterator[str]:
             states.append(added if isinstance(added, str) else states[added])
     seen = _names(model.observation_names, model.tables.observation_count or 0)
     if seen:
-        seen = [seen[symbol] if symbol < len(seen) else "ended" for symbol in classic.symbols]
+        seen = [seen[symbol] if symbol < len(seen) else ENDED for symbol in classic.symbols]
+    lists = {
+        "states": states,
+        "actions": _names(model.action_names, classic.action_count),
+        "observations": seen,
+    }
+    words = {kind: _legal_words(names, kind[0]) for kind, names in lists.items()}
+    kept: dict[str, Any] = {kind: _respelt(lists[kind], words[kind]) for kind in lists}
+    kept["log_columns"] = {each.name: list(each.values) for each in model.log_columns}
+    if any(kept.values()):
+        yield NAMES_COMMENT + json.dumps({kind: each for kind, each in kept.items() if each})
     yield f"discount: {model.discount!r}"
     yield "values: reward"
-    yield f"states: {_declare(states, classic.state_count, 's')}"
-    actions = _names(model.action_names, classic.action_count)
-    yield f"actions: {_declare(actions, classic.action_count, 'a')}"
-    yield f"observations: {_declare(seen, len(classic.symbols), 'o')}"
+    counts = classic.state_count, classic.action_count, len(classic.symbols)
+    for (kind, listed), size in zip(words.items(), counts, strict=True):
+        yield f"{kind}: {' '.join(listed) or size}"
     yield f"start: {' '.join(map(repr, classic.start.tolist()))}"
 
 
@@ -84,10 +96,10 @@ def _names(names: Sequence[str] | None, count: int) -> list[str]:
     return list(names) if names is not None and len(names) == count else []
 
 
-def _declare(names: list[str], count: int, prefix: str) -> str:
-    """The names as the format allows them, or the count if they are just the indices."""
-    if all(name in (str(index), "ended") for index, name in enumerate(names)):
-        return str(count)
+def _legal_words(names: list[str], prefix: str) -> list[str]:
+    """The names as the format allows them; none if they are just the indices."""
+    if all(name in (str(index), ENDED) for index, name in enumerate(names)):
+        return []
     taken: dict[str, None] = {}
     for index, name in enumerate(names):
         letters = "".join(
@@ -99,7 +111,13 @@ def _declare(names: list[str], count: int, prefix: str) -> str:
         while word in taken:
             word += f"_{index}"
         taken[word] = None
-    return " ".join(taken)
+    return list(taken)
+
+
+def _respelt(names: list[str], words: list[str]) -> dict[str, str]:
+    """The name behind each word that differs from it. A name belongs to its first bearer."""
+    word_of = dict(zip(reversed(names), reversed(words), strict=False))
+    return {word: name for name, word in word_of.items() if word != name and name.isprintable()}
 
 
 def _probabilities(classic: ClassicModel) -> Iterator[str]:

@@ -14,6 +14,8 @@ from .spelling import quote, unknown
 MAX_DEPTH = 200
 
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*>", re.IGNORECASE)
+# SARSOP reads and writes these, as in the path R&D/tiger.pomdp.
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
 class Element:
@@ -121,7 +123,7 @@ def parse_xml(source: Source, text: str) -> Element:
     if declaration := _DECLARATION.match(text):
         text = "\n" * declaration.group().count("\n") + text[declaration.end() :]
     try:
-        parser.Parse(text, True)
+        parser.Parse(_BARE_AMPERSAND.sub("&amp;", text), True)
     except expat.ExpatError as error:
         opened = stack[-1]
         inside = f" inside the <{opened.written}> of line {opened.line}" if len(stack) > 1 else ""

@@ -1,9 +1,9 @@
 import pytest
 
 from pomdp_agents import solve
-from pomdp_agents.advice.history import Names
 from pomdp_agents.advice.recommendation import advise
 from pomdp_gym import from_functions
+from pomdp_gym.formats.spelling import Names
 
 SIDES, PAIRS = ["left", "right"], [(0, 1), (1, 0)]
 
@@ -18,7 +18,7 @@ def belief(states, prior):
         reward=lambda state, action: 0,
         discount=0.9,
     )
-    return list(advise(solve(model, "qmdp"), None, [prior]).belief["state"].values())
+    return list(advise(solve(model, "qmdp"), None, [prior]).units[""].belief["state"].values())
 
 
 @pytest.mark.parametrize(

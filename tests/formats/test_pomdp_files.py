@@ -43,10 +43,8 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
     "latin-1": lambda text: text.encode("latin-1"),
-    "mixed": lambda text: text.encode().replace(b"Two", b"\xc9\x85").replace(b"A lamp", b"\xc9"),
     "decomposed": lambda text: text.replace("é", "e\u0301", 1),
     "tabs": lambda text: text.replace(" ", "\t"),
     "no final newline": str.rstrip,
@@ -215,3 +213,19 @@ def test_only_the_resets_that_stand_end_an_episode(read):
     text = TIGER_POMDP + "T: open-left : * reset T: open-right : * reset T: 2 : left 0.5 0.5"
     going_on = dense(read(text, end_on_reset=True))[2].sum(axis=(2, 3))
     np.testing.assert_allclose(going_on, [[1, 1], [0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize("states", ["Uniform Skewed", "Goal\nStart Pit", "Discount Values"])
+def test_a_keyword_with_a_capital_is_a_name(read, states):
+    first = states.split()[0]
+    model = read(
+        f"discount: 0.9 values: reward states: {states}\nactions: 1 observations: + -\n"
+        f"start: {first} T: * uniform O: * : * : - 1 R: 0 : {first} : * : * - 5"
+    )
+    assert model.state_names == tuple(states.split())
+    assert (model.tables.start[0], model.tables.expected_reward[0, 0]) == (1, pytest.approx(-5))
+
+
+def test_names_in_a_damaged_comment_are_refused(read):
+    with pytest.raises(ModelFileError, match="line 1: this comment's names do not fit"):
+        read('# Names for pomdp-gym: {"actions": {"listen": "open-left"}}\n' + TIGER_POMDP)

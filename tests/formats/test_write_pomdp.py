@@ -83,11 +83,11 @@ def test_a_first_observation_is_announced(read, round_trip):
         assert round_trip(read(LAMP_POMDPX)).state_names[4] == "before-start"
 
 
-def test_any_names_become_legal_and_distinct(round_trip):
+def test_any_names_are_written_legally_and_read_back(round_trip):
     names = ["T", "start", "é b", "e_b", "1", "*", "a\nR: 0", "猫"]
     tables = {"transition": [np.eye(8)], "observation": np.ones((8, 1)), "reward": [[1e-20]]}
     written = round_trip(from_arrays(**tables, states=names, discount=1, name="a\nb"))
-    assert written.state_names == ("s_T", "s_start", "e_b", "e_b_3", "s_1", "s_5", "a_R_0", "s_7")
+    assert written.state_names == (*names[:6], "a_R_0", "猫")
 
 
 def test_gzip_by_the_suffix(read, tmp_path):

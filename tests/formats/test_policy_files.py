@@ -1,5 +1,6 @@
 import gzip
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from small_models import random_model
@@ -11,6 +12,7 @@ from pomdp_gym.formats import (
     ModelFileError,
     read_policy,
     write_policy,
+    write_pomdp,
 )
 from pomdp_gym.formats.policy_reading import read_policy_graph
 
@@ -38,6 +40,7 @@ FORMS = {
     "table": "0 1.5 1.5\n1 -100 10\n2 10 0\n",
     "spreadsheet": "listen;1.5;1.5\nopen-left;-100;10\n;;\nopen-right;10;0\n",
     "xml": XML,
+    "bare ampersand": XML.replace("gone", "R&D/gone"),
     "planes": PLANES,
 }
 
@@ -173,3 +176,20 @@ def test_a_failed_write_leaves_the_old_file(file):
     with pytest.raises(ValueError, match=r"Allowed: \.alpha, \.pg, \.policy"):
         write_policy(read_policy(file(XML)), path.with_suffix(".txt"))
     assert path.read_text() == "old"
+
+
+@pytest.mark.filterwarnings("ignore::pomdp_gym.ModelWarning")
+@pytest.mark.parametrize("suffix", [".alpha", ".policy", ".pg"])
+@pytest.mark.parametrize(("env", "optimum"), [("Tiger", 3.7702), ("TMaze", 4 * 0.99**11)])
+def test_a_policy_for_an_exported_file_serves_its_source(tmp_path, env, optimum, suffix):
+    write_pomdp(gym.make(f"pomdp/{env}-v0"), tmp_path / "m.pomdp")
+    solve(tmp_path / "m.pomdp").write(tmp_path / f"a{suffix}")
+    assert Solution.read(tmp_path / f"a{suffix}", env).value() == pytest.approx(optimum, abs=1e-3)
+
+
+def test_a_graph_of_one_iteration_is_not_taken_for_a_controller(file):
+    path = file("0 1  0 0 \n1 0  0 0 \n2 2  0 0 \n", "short.pg")
+    with pytest.raises(ModelFileError, match="for a finite horizon"):
+        read_policy(path, Tiger())
+    file("1\n-100 10\n\n0\n-1 -1\n\n2\n10 -100\n", "short.alpha")
+    assert read_policy(path, Tiger()).value([0.5, 0.5]) == -1
