@@ -3,11 +3,13 @@
 import dataclasses
 import sys
 from collections.abc import Container
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..storage import locked
 from .options import AsJson, EnvArguments, parse_settings, print_json
 from .report import print_report
 from .train import INTERRUPTED
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from ..sweeps.description import Sweep
 
 SOME_RUNS_FAILED = 1
+_CHANGES_SHOWN = 5
 
 
 def _names(text: str) -> Any:
@@ -48,24 +51,26 @@ def bench(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
+    keep_stale: Annotated[
+        bool, typer.Option("--keep-stale", help="Reuse runs whose code or data has since changed.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the sweep, and list the runs that it lacks.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare agents over environments and seeds. Run it again to do only what is missing."""
+    """Compare agents over environments and seeds. A rerun does what is missing or stale."""
     from ..sweeps import pools, running
     from ..sweeps.description import read_sweep
     from ..sweeps.planning import plan_sweep
     from ..sweeps.report import write_report
     from ..sweeps.store import Store
 
-    if scheduler is not None:
-        if not scheduler.strip():
-            raise ValueError("--scheduler needs an address, such as tcp://HOST:8786")
-        if workers is not None:
-            raise ValueError("--workers counts local processes; a cluster has its own")
-        pools.import_distributed()
+    if scheduler is not None and not scheduler.strip():
+        raise ValueError("--scheduler needs an address, such as tcp://HOST:8786")
+    if scheduler is not None and workers is not None:
+        raise ValueError("--workers counts local processes; a cluster has its own")
+    pool = pools.LocalPool(workers) if scheduler is None else pools.Cluster(scheduler)
     given = {"seeds": seeds, "episodes": episodes, "steps": steps}
     overrides = {name: value for name, value in given.items() if value is not None}
     if file is None:
@@ -76,36 +81,35 @@ def bench(
     else:
         sweep = read_sweep(file, overrides)
     sweep = dataclasses.replace(sweep, tuning=sweep.tuning or tuning)
-    store = Store(out)
-    store.check_writable()
+    Store(out).check_writable()
     plan = plan_sweep(sweep, remote=scheduler is not None, progress=sys.stderr.isatty())
     labels = [label for cell in plan.index.cells for label in (cell.environment, cell.agent)]
     chosen = running.select(plan, _split(envs, labels), _split(agents, labels))
-    missing = [job for job in chosen if not store.has_finished(job.run.key, tidy=not dry_run)]
-    counts = {"runs": len(chosen), "reused": len(chosen) - len(missing)}
-    _announce(f"Runs: {len(chosen)}. Finished before: {counts['reused']}. To do: {len(missing)}.")
-    if dry_run:
-        titles = [job.title for job in missing]
-        if as_json:
-            print_json(counts | {"missing": titles})
-        else:
-            sys.stdout.writelines(f"{title}\n" for title in titles)
-        return
 
-    store.write_index(plan.index)
-    failures = []
-    try:
-        if missing:
-            outcomes = (
-                pools.run_locally(missing, workers)
-                if scheduler is None
-                else pools.run_on_cluster(missing, scheduler)
-            )
-            failures = running.collect(outcomes, len(missing), store, _announce)
-    except KeyboardInterrupt:
-        _announce("Stopped. Finished runs are kept, and the same command does the rest.")
-        raise typer.Exit(INTERRUPTED) from None
-    written = write_report(out)
+    with nullcontext() if dry_run else locked(out), closing(pool):
+        store = Store(out)
+        backlog = running.find_backlog(plan, store, pool.survey, keep_stale=keep_stale)
+        missing = [backlog.missing[key] for key in chosen if key in backlog.missing]
+        reused = len(chosen) - len(missing)
+        counts = {"runs": len(chosen), "reused": reused, "stale": len(backlog.changes)}
+        _announce(f"Runs: {len(chosen)}. Finished before: {reused}. To do: {len(missing)}.")
+        _announce_stale(list(backlog.changes.values()), keep_stale)
+        if dry_run:
+            titles = [job.title for job in missing]
+            if as_json:
+                print_json(counts | {"missing": titles})
+            else:
+                sys.stdout.writelines(f"{title}\n" for title in titles)
+            return
+        store.write_index(backlog.index)
+        failures = []
+        try:
+            if missing:
+                failures = running.collect(pool.run(missing), len(missing), store, _announce)
+        except KeyboardInterrupt:
+            _announce("Stopped. Finished runs are kept, and the same command does the rest.")
+            raise typer.Exit(INTERRUPTED) from None
+        written = write_report(out)
     if as_json:
         print_json(counts | {"failed": failures} | written.summary())
     else:
@@ -152,6 +156,13 @@ def _split(given: list[str] | None, labels: Container[str] = ()) -> list[str]:
     """The names in a repeatable flag, split at commas unless the comma is part of a label."""
     groups = ([each] if each in labels else each.split(",") for each in given or ())
     return [name.strip() for group in groups for name in group if name.strip()]
+
+
+def _announce_stale(changes: list[list[str]], kept: bool) -> None:
+    if names := sorted({name for each in changes for name in each}):
+        shown = ", ".join(names[:_CHANGES_SHOWN]) + ", and more" * (len(names) > _CHANGES_SHOWN)
+        way_out = "" if kept else " Their files stay, and --keep-stale reuses them."
+        _announce(f"Stale: {len(changes)}. Changed since they ran: {shown}.{way_out}")
 
 
 def _announce(message: str) -> None:

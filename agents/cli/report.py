@@ -19,7 +19,7 @@ _NEVER_WRAP = 1000
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(help="The folder that `pomdp-gym bench` filled.")],
+    folder: Annotated[Path, typer.Argument(help="The folder that `bench` filled, or its zip.")],
     baseline: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="Add every agent's paired difference from this one."),
@@ -56,5 +56,5 @@ def print_report(written: "Report") -> None:
         console.print(table.title, shown, "")
     console.print(LEGEND, *written.notes, sep="\n")
     if written.unused_files:
-        console.print(f"Run files of other settings, kept but left out: {written.unused_files}.")
+        console.print(f"Stale runs, or runs of other settings, left out: {written.unused_files}.")
     console.print(f"The full report is {written.page}, with LaTeX and CSV tables beside it.")

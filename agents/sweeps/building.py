@@ -11,6 +11,9 @@ import gymnasium as gym
 
 from pomdp_gym import wrappers
 from pomdp_gym.core.checks import check_choice, unknown_name
+from pomdp_gym.core.loading import find_model
+from pomdp_gym.core.watching import Watched
+from pomdp_gym.memory.layers import VIEW_WRAPPERS, changing_wrapper, layers_of
 
 from .. import catalogue
 from ..agent import Agent
@@ -22,52 +25,55 @@ Env = gym.Env[Any, Any]
 
 
 class Builder:
-    """Makes parts whose files are unpacked in a folder."""
+    """Makes parts whose data files are unpacked in a folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, data: list[str]) -> None:
+        self._paths = {name: str(folder / name) for name in data}
 
     def environment(self, part: Part) -> Env:
         """The problem itself, which every agent shares."""
-        return self._wrap(named_environment(part.name, self.settings(part, part.settings)), part)
+        return self.wrap(named_environment(part.name, self._located(part.settings)), part)
 
-    def view(self, environment: Part, agent: Part, *, true_rewards: bool = False) -> Env:
-        """The environment as one agent sees it, through wrappers of its own."""
-        env = self.environment(environment)
-        if not (true_rewards and agent.wrappers):
-            return self._wrap(env, agent)
+    def training_view(self, env: Env, agent: Part) -> Env:
+        """The problem through an agent's own wrappers, reporting each of its steps."""
+        reports_itself = find_model(env) and changing_wrapper(env, VIEW_WRAPPERS) is None
+        return self.wrap(env if reports_itself else Watched(env), agent)
+
+    def scoring_view(self, env: Env, agent: Part) -> Env:
+        """The problem through an agent's own wrappers, with the problem's rewards."""
+        if not agent.wrappers:
+            return env
         ledger = _RewardLedger(env)
-        return _TrueRewards(self._wrap(ledger, agent), ledger)
+        return _TrueRewards(self.wrap(ledger, agent), ledger)
 
     def agent(self, part: Part, env: Env, seed: int) -> Any:
-        settings = self.settings(part, part.settings)
+        settings = self._located(part.settings)
         if is_built_in(part):
             return catalogue.make(part.name, env, seed=seed, **settings)
         factory = agent_factory(part)
         arguments = bind(factory, env, seed, settings)
         return factory(*arguments.args, **arguments.kwargs)
 
-    def settings(self, part: Part, settings: dict[str, Any]) -> dict[str, Any]:
-        """The settings, with each file named by where it is on this machine."""
-        return {
-            key: str(self._folder / value)
-            if isinstance(value, str) and value in part.files
-            else value
-            for key, value in settings.items()
-        }
-
-    def _wrap(self, env: Env, part: Part) -> Env:
+    def wrap(self, env: Env, part: Part) -> Env:
         for wrapper in part.wrappers:
             name = wrapper["name"]
             if ":" not in name:
                 name = f"{wrappers.__name__}:{check_choice('wrapper', name, wrappers.__all__)}"
-            env = import_thing(name)(env, **self.settings(part, wrapper["settings"]))
+            env = import_thing(name)(env, **self._located(wrapper["settings"]))
             if not isinstance(env, gym.Env):
                 raise ValueError(f"the wrapper {name} gave {env!r}, which is not an environment")
         return env
 
+    def _located(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, with each file named by where it is on this machine."""
+        return {
+            key: self._paths.get(value, value) if isinstance(value, str) else value
+            for key, value in settings.items()
+        }
+
 
 class _RewardLedger(gym.Wrapper[Any, Any, Any, Any]):
+    preserves_model = True
     owed = 0.0
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -79,6 +85,8 @@ class _RewardLedger(gym.Wrapper[Any, Any, Any, Any]):
 class _TrueRewards(gym.Wrapper[Any, Any, Any, Any]):
     """Undoes what an agent's wrappers do to rewards, which must not reach its score."""
 
+    preserves_model = True
+
     def __init__(self, env: Env, ledger: _RewardLedger) -> None:
         super().__init__(env)
         self._ledger = ledger
@@ -87,6 +95,11 @@ class _TrueRewards(gym.Wrapper[Any, Any, Any, Any]):
         observation, _, terminated, truncated, info = self.env.step(action)
         reward, self._ledger.owed = self._ledger.owed, 0.0
         return observation, reward, terminated, truncated, info
+
+
+def reveals_state(env: Env) -> bool:
+    revealing = wrappers.StateObservation, wrappers.PrivilegedObservation
+    return any(isinstance(layer, revealing) for layer in layers_of(env))
 
 
 def is_built_in(agent: Part) -> bool:

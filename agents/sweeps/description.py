@@ -5,57 +5,119 @@ import json
 import tomllib
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pomdp_gym.core.checks import check_choice, check_flag, check_integer, check_number
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from pomdp_gym.core.checks import check_choice, check_integer
+from pomdp_gym.formats.text import read_text
+
+from ..settings import Count, Settings
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-DEFAULTS = {"seeds": 3, "episodes": 200, "steps": 100_000, "checkpoints": []}
 
 _MOST_SEEDS = 10_000
-_SWEEP_KEYS = ("version", "environments", "agents", "tuning", *DEFAULTS)
-_ENTRY_KEYS = ("name", "label", "settings", "wrappers", "files")
-_ENVIRONMENT_KEYS = (*_ENTRY_KEYS, "optimum")
-_AGENT_KEYS = (*_ENTRY_KEYS, *DEFAULTS, "only", "variants", "baseline")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Entry:
+def _one_line(text: str, field: ValidationInfo) -> str:
+    if not text.strip() or {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, text)):
+        raise ValueError(f"{field.field_name} must be one line of text, not {text!r}")
+    return text
+
+
+def _json_table(value: Any, field: ValidationInfo) -> Any:
+    if not isinstance(value, dict):
+        raise ValueError(f"{field.field_name} must be a table, like {{ key = 1 }}, not {value!r}")
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"{field.field_name} may hold no date, time, inf or nan") from None
+    return value
+
+
+def _seeds(given: Any) -> tuple[int, ...]:
+    if not isinstance(given, tuple):
+        return tuple(range(check_integer("seeds", given, 1, _MOST_SEEDS)))
+    seeds = [check_integer("a seed", each, 0, 2**31 - 1) for each in given]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ValueError(f"seeds must be a count, or a list with no repeats, not {seeds}")
+    return given
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
+Keywords = Annotated[dict[str, Any], BeforeValidator(_json_table)]
+
+
+class _TomlTable(Settings):
+    @classmethod
+    def read(cls, fields: dict[str, Any]) -> Self:
+        for key in fields:
+            check_choice("key", key, cls.model_fields)
+        return cls.checked("a sweep file", fields)
+
+
+class _Workload(_TomlTable):
+    seeds: Annotated[tuple[int, ...], BeforeValidator(_seeds)] = (0, 1, 2)
+    episodes: Count = 200
+    steps: Count = 100_000
+    checkpoints: tuple[Count, ...] = ()
+
+
+class _TopLevel(_Workload):
+    version: Count = FORMAT_VERSION
+    tuning: bool = False
+    environments: Any = None
+    agents: Any = None
+
+
+class Named(_TomlTable):
+    name: Line
+    settings: Keywords = {}  # noqa: RUF012
+
+
+class Entry(Named):
     """An environment or an agent, as the user named it."""
 
-    name: str
-    label: str
-    settings: dict[str, Any]
-    wrappers: list[dict[str, Any]]
-    """Each has a `name` and `settings`."""
-    files: list[str]
+    label: Line
+    wrappers: tuple[Annotated[Named, BeforeValidator(lambda each: _wrapper(each))], ...] = ()
+    files: tuple[Line, ...] = ()
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EnvironmentEntry(Entry):
-    optimum: float | None
+    optimum: float | None = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class AgentEntry(Entry):
-    seeds: list[int]
-    episodes: int
-    steps: int
-    checkpoints: list[int]
-    expects_learning: bool
-    """Whether the entry itself gave steps or checkpoints."""
-    only: list[str] | None
-    variants: dict[str, dict[str, Any]]
+class AgentEntry(Entry, _Workload):
+    only: tuple[Line, ...] | None = None
+    variants: Annotated[dict[Line, Keywords], BeforeValidator(_json_table)] = {}  # noqa: RUF012
     """By label, the attributes to set on the trained agent before scoring it again."""
-    baseline: str | None
+    baseline: Line | None = None
+    _expects_learning: bool = False
 
     def runs_on(self, environment: Entry) -> bool:
         return self.only is None or environment.label in self.only
+
+    def check_learning(self, *, may_learn: bool) -> None:
+        if self._expects_learning and not may_learn:
+            raise ValueError(f"{self.name} does not learn, so it takes no steps or checkpoints")
+
+    @classmethod
+    def within(cls, top: _TopLevel, overrides: dict[str, int], fields: dict[str, Any]) -> Self:
+        agent = cls.read({key: getattr(top, key) for key in _Workload.model_fields} | fields)
+        for each in agent.checkpoints:
+            check_integer(f"a checkpoint within {agent.steps} steps", each, 1, agent.steps - 1)
+        for label, attributes in agent.variants.items():
+            if not attributes:
+                raise ValueError(f"variant {label!r} sets no attribute")
+        stops = sorted({n for n in agent.checkpoints if n < overrides.get("steps", agent.steps)})
+        agent = cls.read(agent.model_dump() | overrides | {"checkpoints": stops})
+        agent._expects_learning = "steps" in fields or bool(fields.get("checkpoints"))
+        return agent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,12 +142,9 @@ def read_sweep(path: Path, overrides: dict[str, int]) -> Sweep:
     """The sweep in a TOML file. The overrides replace every entry's seeds, episodes or steps."""
     if not path.is_file():
         raise ValueError(f"there is no sweep file {path}")
+    text = read_text(path)
     with blaming(path):
-        try:
-            fields = tomllib.loads(path.read_text("utf-8-sig"))
-        except UnicodeDecodeError:
-            raise ValueError("a TOML file must be saved as UTF-8") from None
-        return parse_sweep(fields, path.parent, overrides)
+        return parse_sweep(tomllib.loads(text), path.parent, overrides)
 
 
 def parse_sweep(fields: dict[str, Any], folder: Path, overrides: dict[str, int]) -> Sweep:
@@ -95,20 +154,21 @@ def parse_sweep(fields: dict[str, Any], folder: Path, overrides: dict[str, int])
             f"its version is {version}, and this release reads up to {FORMAT_VERSION}; "
             "upgrade pomdp-gym"
         )
-    _check_keys(fields, _SWEEP_KEYS)
-    defaults = {key: fields.get(key, value) for key, value in DEFAULTS.items()}
-    _budget(defaults | {"checkpoints": []})
-    sweep = Sweep(
-        _entries("environment", fields, _environment),
-        _entries("agent", fields, lambda each: _agent(each, defaults, overrides)),
-        check_flag("tuning", fields.get("tuning", False)),
-        folder,
-    )
-    _check_labels(sweep)
-    return sweep
+    top = _TopLevel.read(fields)
+    environments = _entries("environment", fields, EnvironmentEntry.read)
+    agents = _entries("agent", fields, lambda each: AgentEntry.within(top, overrides, each))
+    _check_labels(environments, agents)
+    return Sweep(environments, agents, top.tuning, folder)
 
 
-def _entries(kind: str, fields: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> list[T]:
+def default_label(name: str) -> str:
+    name = name.rpartition(":")[2]
+    if name.startswith("pomdp/"):
+        return name.removeprefix("pomdp/").removesuffix("-v0")
+    return Path(name).name
+
+
+def _entries(kind: str, fields: dict[str, Any], read: Callable[[dict[str, Any]], T]) -> list[T]:
     listed = fields.get(f"{kind}s")
     if not isinstance(listed, list) or not listed:
         raise ValueError(f'give {kind}s as {kind}s = ["NAME", ...], or as [[{kind}s]] tables')
@@ -116,83 +176,36 @@ def _entries(kind: str, fields: dict[str, Any], parse: Callable[[dict[str, Any]]
     for number, each in enumerate(listed, 1):
         known_as = each.get("label", each.get("name")) if isinstance(each, dict) else each
         with blaming(f"{kind} {number if known_as is None else repr(known_as)}"):
-            entries.append(parse(_named(each)))
+            table = _as_table(each)
+            entries.append(read({"label": default_label(str(table["name"]))} | table))
     return entries
 
 
-def _environment(fields: dict[str, Any]) -> EnvironmentEntry:
-    _check_keys(fields, _ENVIRONMENT_KEYS)
-    optimum = check_number("optimum", fields["optimum"]) if "optimum" in fields else None
-    return EnvironmentEntry(**_common(fields), optimum=optimum)
+def _wrapper(given: Any) -> Named:
+    table = _as_table(given)
+    with blaming(f"wrapper {table['name']!r}"):
+        return Named.read(table)
 
 
-def _agent(
-    fields: dict[str, Any], defaults: dict[str, Any], overrides: dict[str, int]
-) -> AgentEntry:
-    _check_keys(fields, _AGENT_KEYS)
-    budget = _budget(defaults | fields)
-    if overrides:
-        within = [each for each in budget["checkpoints"] if each < overrides.get("steps", each + 1)]
-        budget = _budget(budget | overrides | {"checkpoints": within})
-    variants = _table("variants", fields.get("variants", {}))
-    for label, attributes in variants.items():
-        if not _table(f"variant {_text('a variant’s label', label)!r}", attributes):
-            raise ValueError(f"variant {label!r} sets no attribute")
-    return AgentEntry(
-        **_common(fields),
-        **budget,
-        expects_learning="steps" in fields or bool(fields.get("checkpoints")),
-        only=_texts("only", fields["only"]) if "only" in fields else None,
-        variants=variants,
-        baseline=_text("baseline", fields["baseline"]) if "baseline" in fields else None,
-    )
+def _as_table(value: Any) -> dict[str, Any]:
+    """A table with a name, of which a name alone is the short form."""
+    fields = {"name": value} if isinstance(value, str) else value
+    if not isinstance(fields, dict) or "name" not in fields:
+        raise ValueError(f"expected a name, or a table with the key name, not {value!r}")
+    return fields
 
 
-def _common(fields: dict[str, Any]) -> dict[str, Any]:
-    wrappers = [_named(each) for each in _list("wrappers", fields.get("wrappers", []))]
-    for wrapper in wrappers:
-        with blaming(f"wrapper {wrapper['name']!r}"):
-            _check_keys(wrapper, ("name", "settings"))
-    return {
-        "name": fields["name"],
-        "label": _text("label", fields.get("label", default_label(fields["name"]))),
-        "settings": fields["settings"],
-        "wrappers": wrappers,
-        "files": _texts("files", fields.get("files", [])),
-    }
-
-
-def _budget(fields: dict[str, Any]) -> dict[str, Any]:
-    steps = check_integer("steps", fields["steps"], 1)
-    checkpoints = {
-        check_integer(f"a checkpoint within {steps} steps", each, 1, steps - 1)
-        for each in _list("checkpoints", fields["checkpoints"])
-    }
-    seeds = fields["seeds"]
-    if not isinstance(seeds, list):
-        seeds = list(range(check_integer("seeds", seeds, 1, _MOST_SEEDS)))
-    seeds = [check_integer("a seed", each, 0, 2**31 - 1) for each in seeds]
-    if not seeds or len(set(seeds)) < len(seeds):
-        raise ValueError(f"seeds must be a count, or a list with no repeats, not {seeds}")
-    return {
-        "seeds": seeds,
-        "episodes": check_integer("episodes", fields["episodes"], 1),
-        "steps": steps,
-        "checkpoints": sorted(checkpoints),
-    }
-
-
-def _check_labels(sweep: Sweep) -> None:
-    places = [each.label for each in sweep.environments]
+def _check_labels(environments: list[EnvironmentEntry], every_agent: list[AgentEntry]) -> None:
+    places = [each.label for each in environments]
     _check_distinct("environments", places)
-    for agent in sweep.agents:
+    for agent in every_agent:
         with blaming(f"agent {agent.label!r}"):
-            if agent.only == []:
+            if agent.only == ():
                 raise ValueError("only must name at least one environment")
             for label in agent.only or ():
                 check_choice("environment label", label, places)
-    for environment in sweep.environments:
-        agents = [agent for agent in sweep.agents if agent.runs_on(environment)]
+    for environment in environments:
+        agents = [agent for agent in every_agent if agent.runs_on(environment)]
         if not agents:
             raise ValueError(f"no agent runs on {environment.label!r}")
         labels = [label for agent in agents for label in (agent.label, *agent.variants)]
@@ -208,52 +221,3 @@ def _check_distinct(kind: str, labels: list[str]) -> None:
     label, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{count} {kind} have the label {label!r}; give each a label of its own")
-
-
-def default_label(name: str) -> str:
-    name = name.rpartition(":")[2]
-    if name.startswith("pomdp/"):
-        return name.removeprefix("pomdp/").removesuffix("-v0")
-    return Path(name).name
-
-
-def _named(value: Any) -> dict[str, Any]:
-    """A table with a name and settings, of which a name alone is the short form."""
-    fields = {"name": value} if isinstance(value, str) else value
-    if not isinstance(fields, dict) or "name" not in fields:
-        raise ValueError(f"expected a name, or a table with the key name, not {value!r}")
-    settings = _table("settings", fields.get("settings", {}))
-    return fields | {"name": _text("name", fields["name"]), "settings": settings}
-
-
-def _check_keys(fields: dict[str, Any], allowed: Iterable[str]) -> None:
-    for key in fields:
-        check_choice("key", key, allowed)
-
-
-def _table(name: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(f"{name} must be a table, such as {{ key = 1 }}, not {value!r}")
-    try:
-        json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} may hold no date, time, inf or nan") from None
-    return value
-
-
-def _list(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, list):
-        raise ValueError(f"{name} must be a list, in square brackets, not {value!r}")
-    return value
-
-
-def _texts(name: str, value: Any) -> list[str]:
-    return [_text(f"each of {name}", each) for each in _list(name, value)]
-
-
-def _text(name: str, value: Any) -> str:
-    if not (isinstance(value, str) and value.strip()) or any(
-        unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in value
-    ):
-        raise ValueError(f"{name} must be one line of text, not {value!r}")
-    return value

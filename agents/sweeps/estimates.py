@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import optimize, stats
 
 from ..evaluation.references import Reference
 from ..evaluation.statistics import Interval, mean_interval, rate_interval
+
+_QUANTILE = float(stats.norm.ppf(0.975))
 
 
 class Estimate(NamedTuple):
@@ -58,12 +61,32 @@ def paired_difference(
     shared = min(ones.shape[1], others.shape[1])
     differences = ones[:, :shared] - others[:, :shared]
     estimate = over_episodes(list(differences))
-    if rate and np.ptp(differences) == 0:
-        # Every pair ended alike, which bounds how often one does not but does not rule it out.
-        unseen = rate_interval(np.zeros(differences.size))[1]
-        seen = estimate.mean * (1 - unseen)
-        estimate = estimate._replace(interval=(seen - unseen, seen + unseen))
-    return estimate.within(-1.0, 1.0) if rate else estimate
+    if not rate:
+        return estimate
+    wins, losses = (int(np.count_nonzero(differences == each)) for each in (1, -1))
+    ends = [*paired_rate_interval(wins, losses, differences.size)]
+    ends += mean_interval(differences.mean(axis=1)) or ()
+    return estimate._replace(interval=(min(ends), max(ends))).within(-1.0, 1.0)
+
+
+def paired_rate_interval(wins: int, losses: int, pairs: int) -> Interval:
+    """Tango's score interval, with a continuity correction, for a difference of paired rates.
+
+    A win is a pair in which only the first succeeds, and a loss one in which only the second does.
+    """
+    return -_upper_limit(losses, wins, pairs), _upper_limit(wins, losses, pairs)
+
+
+def _upper_limit(wins: int, losses: int, pairs: int) -> float:
+    def excess(difference: float) -> float:
+        # The likeliest probability of a loss, given this difference, solves a quadratic.
+        linear = (2 * pairs - wins + losses) * difference - wins - losses
+        constant = -losses * difference * (1 - difference)
+        loss = (math.sqrt(max(linear**2 - 8 * pairs * constant, 0)) - linear) / (4 * pairs)
+        deviation = math.sqrt(max(pairs * (2 * loss + difference * (1 - difference)), 0))
+        return wins - losses + 1 - pairs * difference + _QUANTILE * deviation
+
+    return 1.0 if excess(1) >= 0 else float(optimize.brentq(excess, (wins - losses) / pairs, 1))
 
 
 def yardstick(reference: Reference | float | None) -> Yardstick | None:

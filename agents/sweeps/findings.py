@@ -54,7 +54,7 @@ class Findings:
             rows.append(Row(cell, {seed: run for seed, run in found if run is not None}))
             if any(cell.variant >= len(run.scores) for run in rows[-1].runs.values()):
                 raise ValueError(f"the index of {store.folder} names a variant that a run lacks")
-        return cls(index, rows, len(store.keys - runs.keys()))
+        return cls(index, rows, len(store.paths.keys() - runs.keys()))
 
     def rows_of(self, environment: str) -> dict[str, Row]:
         return {row.cell.agent: row for row in self.rows if row.cell.environment == environment}

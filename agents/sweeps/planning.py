@@ -1,10 +1,12 @@
 """Turn a sweep into jobs, trying out each entry so that a mistake shows before anything runs."""
 
 import dataclasses
+import functools
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pomdp_gym.core.checks import check_integer, check_positive
 from pomdp_gym.extras import MissingExtraError
@@ -13,127 +15,132 @@ from ..evaluation.references import Reference, reference_for
 from ..progress import progress_bar
 from ..user_code import describe
 from . import building
-from .building import Builder
+from .building import Builder, Env
 from .description import AgentEntry, EnvironmentEntry, Sweep, blaming
-from .job import Job, Part, Run
+from .job import Job, Part, Run, Sources
 from .records import Cell, Index
-from .sources import as_written, pack, unpacked
+from .sources import Packer, as_written, unpacked
+from .worker import Worker
 
 _TIMED_SOLVERS = ("sarsop", "exact")
 _EXACT_TRIAL_SECONDS = 60.0
 _TRIAL_SECONDS = 0.01
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     index: Index
     jobs: dict[str, Job]
     """By key, with every cell's first seed before any second one."""
 
 
-class _Packed(NamedTuple):
-    part: Part
-    files: dict[str, bytes]
+class _Pair(NamedTuple):
+    environment: EnvironmentEntry
+    agent: AgentEntry
+    parts: list[Part]
+    sources: Sources
+
+
+class _Checked(NamedTuple):
+    reference: Reference | None
+    may_learn: bool
+    warnings: list[str]
 
 
 def plan_sweep(sweep: Sweep, *, remote: bool = False, progress: bool = False) -> Plan:
-    warned: set[str] = set()
-    packed_agents = []
-    for agent in sweep.agents:
-        with _checking(f"agent {agent.label!r}", warned):
-            packed_agents.append(_Packed(*pack(agent, sweep.folder)))
+    packer, pairs = Packer(sweep.folder), []
+    for environment in sweep.environments:
+        for agent in (each for each in sweep.agents if each.runs_on(environment)):
+            with _checking(f"agent {agent.label!r} on {environment.label!r}"):
+                pairs.append(_Pair(environment, agent, *packer.pack(environment, agent)))
+    checks = _check_all(pairs, remote, progress)
+    for message in dict.fromkeys(message for each in checks for message in each.warnings):
+        warnings.warn(message, stacklevel=2)
     references: dict[str, Reference | float | None] = {}
     cells: list[Cell] = []
     ranked: list[tuple[int, Job]] = []
-    with progress_bar("Checking", len(sweep.environments), shown=progress) as show:
-        for entry in sweep.environments:
-            with _checking(f"environment {entry.label!r}", warned):
-                problem = _Packed(*pack(entry, sweep.folder))
-                references[entry.label] = _try_environment(entry, problem)
-            for agent, packed in zip(sweep.agents, packed_agents, strict=True):
-                if agent.runs_on(entry):
-                    title = f"{agent.label} on {entry.label}"
-                    with _checking(f"agent {agent.label!r} on {entry.label!r}", warned):
-                        jobs = _jobs(agent, packed, problem, title, sweep.tuning, remote)
-                    cells += _cells(entry, agent, jobs)
-                    ranked += enumerate(jobs)
-            show(len(references), "")
+    for pair, checked in zip(pairs, checks, strict=True):
+        optimum = pair.environment.optimum
+        references[pair.environment.label] = checked.reference if optimum is None else optimum
+        jobs = _jobs(pair, checked.may_learn, sweep.tuning, remote)
+        cells += _cells(pair, jobs)
+        ranked += enumerate(jobs)
     ranked.sort(key=lambda each: each[0])
-    return Plan(Index(sweep.tuning, references, cells), {job.run.key: job for _, job in ranked})
+    index = Index(tuning=sweep.tuning, references=references, cells=cells)
+    return Plan(index, {job.run.key: job for _, job in ranked})
+
+
+def _check_all(pairs: list[_Pair], remote: bool, progress: bool) -> list[_Checked]:
+    """The user's code is imported in another process, one for each search path that it has."""
+    groups, checks = defaultdict(list), {}
+    for number, pair in enumerate(pairs):
+        groups[tuple(pair.sources.roots) or number].append(number)
+    with progress_bar("Checking", len(pairs), shown=progress) as show:
+        for numbers in groups.values():
+            check = functools.partial(_check_together, [pairs[n] for n in numbers], remote)
+            if pairs[numbers[0]].sources.roots:
+                with closing(Worker()) as worker:
+                    checks |= zip(numbers, worker.call(check), strict=True)
+            else:
+                checks |= zip(numbers, check(), strict=True)
+            show(len(checks), "")
+    return [checks[number] for number in range(len(pairs))]
+
+
+def _check_together(pairs: list[_Pair], remote: bool) -> list[_Checked]:
+    files = {name: content for pair in pairs for name, content in pair.sources.files.items()}
+    with unpacked(dataclasses.replace(pairs[0].sources, files=files)) as copy:
+        return [_check(pair, Builder(copy, pair.sources.data), remote) for pair in pairs]
+
+
+def _check(pair: _Pair, builder: Builder, remote: bool) -> _Checked:
+    problem, agent = pair.parts
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        with _checking(f"environment {pair.environment.label!r}"):
+            env = builder.environment(problem)
+            reference = _reference(env)
+        with _checking(f"agent {pair.agent.label!r} on {pair.environment.label!r}"), closing(env):
+            may_learn = _try_agent(pair.agent, agent, builder.wrap(env, agent), builder, remote)
+    return _Checked(reference, may_learn, [as_written(str(each.message)) for each in caught])
 
 
 @contextmanager
-def _checking(place: str, warned: set[str]) -> Iterator[None]:
+def _checking(place: str) -> Iterator[None]:
     """Whatever the user's code or settings raise here is a mistake in the sweep."""
-    with blaming(place), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("ignore", ".*Overriding environment")
+    with blaming(place):
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             is_plain = isinstance(error, ValueError | MissingExtraError)
             raise ValueError(as_written(str(error) if is_plain else describe(error))) from error
-    for warning in caught:
-        if (message := as_written(str(warning.message))) not in warned:
-            warned.add(message)
-            warnings.warn(message, warning.category, stacklevel=1)
 
 
-def _try_environment(entry: EnvironmentEntry, problem: _Packed) -> Reference | float | None:
-    with (
-        unpacked(problem.files) as folder,
-        closing(Builder(folder).environment(problem.part)) as env,
-    ):
-        return reference_for(env) if entry.optimum is None else entry.optimum
+def _reference(env: Env) -> Reference | None:
+    known = reference_for(env)
+    if known is None or not building.reveals_state(env):
+        return known
+    # Where every agent is shown the state, the hidden problem's optimum is not the one to reach.
+    return Reference(known.measure, known.random, optimum=known.fully_observed)
 
 
-def _jobs(
-    entry: AgentEntry, agent: _Packed, problem: _Packed, title: str, tuning: bool, remote: bool
-) -> list[Job]:
-    for name in problem.files.keys() & agent.files.keys():
-        if problem.files[name] != agent.files[name]:
-            raise ValueError(f"they need two different files named {name}; rename one")
-    files = problem.files | agent.files
-    with unpacked(files) as folder:
-        may_learn, resolved = _try_agent(entry, agent.part, problem.part, Builder(folder), remote)
-    run = Run(
-        environment=problem.part,
-        agent=agent.part,
-        resolved=resolved,
-        steps=entry.steps if may_learn else 0,
-        checkpoints=entry.checkpoints if may_learn else [],
-        variants=list(entry.variants.values()),
-        episodes=entry.episodes,
-        seed=0,
-        tuning=tuning,
-    )
-    return [
-        Job(dataclasses.replace(run, seed=seed), f"{title}, seed {seed}", files)
-        for seed in entry.seeds
-    ]
-
-
-def _try_agent(
-    entry: AgentEntry, part: Part, problem: Part, builder: Builder, remote: bool
-) -> tuple[bool, dict[str, Any]]:
-    """Whether the agent may learn, and its resolved settings."""
+def _try_agent(entry: AgentEntry, part: Part, env: Env, builder: Builder, remote: bool) -> bool:
+    """Whether the agent may learn."""
     if "seed" in part.settings:
         raise ValueError("the sweep gives each run its seed; set seeds instead")
     factory = building.agent_factory(part)
     # What a function will make is not known until the run.
     may_learn = not isinstance(factory, type) or building.learns(factory)
-    if entry.expects_learning and not may_learn:
-        raise ValueError(f"{entry.name} does not learn, so it takes no steps or checkpoints")
-    with closing(builder.view(problem, part)) as env:
-        if building.is_built_in(part):
-            part = _quick_to_make(part, remote)
-        elif not entry.variants:
-            # Making the user's agent may take long, or need the cluster's hardware.
-            building.bind(factory, env, 0, part.settings)
-            return may_learn, {}
-        agent = builder.agent(part, env, 0)
-        for attributes in entry.variants.values():
-            building.check_variant(agent, attributes)
-        return may_learn, building.resolved_settings(part, agent)
+    entry.check_learning(may_learn=may_learn)
+    if building.is_built_in(part):
+        part = _quick_to_make(part, remote)
+    elif not entry.variants:
+        # Making the user's agent may take long, or need the cluster's hardware.
+        building.bind(factory, env, 0, part.settings)
+        return may_learn
+    agent = builder.agent(part, env, 0)
+    for attributes in entry.variants.values():
+        building.check_variant(agent, attributes)
+    return may_learn
 
 
 def _quick_to_make(part: Part, remote: bool) -> Part:
@@ -151,10 +158,29 @@ def _quick_to_make(part: Part, remote: bool) -> Part:
     return dataclasses.replace(part, settings=settings)
 
 
-def _cells(environment: EnvironmentEntry, agent: AgentEntry, jobs: list[Job]) -> list[Cell]:
-    keys, budget = [job.run.key for job in jobs], jobs[0].run.steps
+def _jobs(pair: _Pair, may_learn: bool, tuning: bool, remote: bool) -> list[Job]:
+    entry, title = pair.agent, f"{pair.agent.label} on {pair.environment.label}"
+    run = functools.partial(
+        Run,
+        *pair.parts,
+        steps=entry.steps if may_learn else 0,
+        checkpoints=list(entry.checkpoints) if may_learn else [],
+        variants=list(entry.variants.values()),
+        episodes=entry.episodes,
+        tuning=tuning,
+    )
+    sources = dataclasses.replace(pair.sources, roots=[]) if remote else pair.sources
+    return [Job(run(seed=seed), f"{title}, seed {seed}", sources, remote) for seed in entry.seeds]
+
+
+def _cells(pair: _Pair, jobs: list[Job]) -> list[Cell]:
+    agent = pair.agent
     rows = [(agent.label, agent.baseline), *((label, agent.label) for label in agent.variants)]
-    return [
-        Cell(environment.label, label, variant, baseline, budget, agent.seeds, keys)
-        for variant, (label, baseline) in enumerate(rows)
-    ]
+    cell = functools.partial(
+        Cell,
+        environment=pair.environment.label,
+        budget=jobs[0].run.steps,
+        seeds=list(agent.seeds),
+        keys=[job.run.key for job in jobs],
+    )
+    return [cell(agent=label, variant=n, baseline=other) for n, (label, other) in enumerate(rows)]

@@ -4,14 +4,15 @@ import io
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pomdp_gym.core.files import check_writable
+
 from . import tables
 from .findings import Findings
 from .plots import plot_learning
-from .store import Store, slug, write_atomically
+from .store import REPORT, Store, slug, write_atomically
 from .tables import Table
 from .typesetting import LEGEND, markdown_text, to_csv, to_latex, to_markdown
 
-REPORT_FOLDER = "report"
 PAGE = "report.md"
 
 _PLOT_FORMATS: dict[str, dict[str, Any]] = {
@@ -40,7 +41,8 @@ class Report(NamedTuple):
 
 def write_report(folder: Path, out: Path | None = None, baseline: str | None = None) -> Report:
     findings = Findings.read(Store(folder))
-    out = folder / REPORT_FOLDER if out is None else out
+    out = out or (folder if folder.is_dir() else folder.parent) / REPORT
+    check_writable(out)
     notes = list(tables.notes(findings))
     details = (
         tables.scores(findings),

@@ -1,23 +1,40 @@
 """Run what a sweep's folder lacks, keeping each result the moment that it arrives."""
 
-from collections.abc import Callable, Iterable
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 from pomdp_gym.core.checks import check_choice
 
 from ..progress import progress_bar
-from .job import Job
+from .inputs import Inputs
+from .job import Job, Sources
 from .planning import Plan
 from .pools import Outcomes
-from .records import Failure
+from .records import Failure, Index
 from .store import Store
 
 
-def select(plan: Plan, environments: list[str], agents: list[str]) -> list[Job]:
-    """The jobs for some labels; an empty list stands for all."""
+class Backlog(NamedTuple):
+    """A plan, set against the runs that a folder holds."""
+
+    index: Index
+    """It names the stored runs that are used, and the files that the others will get."""
+    missing: dict[str, Job]
+    """By key in the plan."""
+    changes: dict[str, list[str]]
+    """By key in the plan, what has changed for each run whose stored results are stale."""
+
+
+def select(plan: Plan, environments: list[str], agents: list[str]) -> list[str]:
+    """The keys of the jobs for some labels; an empty list stands for all."""
     cells = plan.index.cells
-    _check_labels("environment label", environments, (cell.environment for cell in cells))
-    _check_labels("agent label", agents, (cell.agent for cell in cells))
+    for label in environments:
+        check_choice("environment label", label, plan.index.references)
+    for label in agents:
+        check_choice("agent label", label, dict.fromkeys(cell.agent for cell in cells))
     keys = {
         key
         for cell in cells
@@ -27,13 +44,50 @@ def select(plan: Plan, environments: list[str], agents: list[str]) -> list[Job]:
     }
     if not keys:
         raise ValueError("none of those agents runs on any of those environments")
-    return [job for key, job in plan.jobs.items() if key in keys]
+    return [key for key in plan.jobs if key in keys]
 
 
-def _check_labels(kind: str, given: list[str], known: Iterable[str]) -> None:
-    allowed = dict.fromkeys(known)
-    for label in given:
-        check_choice(kind, label, allowed)
+def find_backlog(
+    plan: Plan, store: Store, survey: Callable[[Sources, set[str]], Inputs], *, keep_stale: bool
+) -> Backlog:
+    stored = _stored_inputs(store)
+    needed = defaultdict[Sources, set[str]](set)
+    for key, job in plan.jobs.items():
+        needed[job.sources].update(*stored[key].values())
+    present = {sources: survey(sources, names) for sources, names in needed.items() if names}
+    used, missing, changes = {}, {}, {}
+    for key, job in plan.jobs.items():
+        changed = {
+            file: [name for name, then in inputs.items() if present[job.sources][name] != then]
+            if inputs
+            else ["the release of pomdp-gym"]
+            for file, inputs in stored[key].items()
+        }
+        if changed:
+            # One that is still good; failing that, the latest.
+            used[key] = min(changed, key=lambda file: bool(changed[file]))
+            changes |= {key: changed[used[key]]} if changed[used[key]] else {}
+        if not changed or (key in changes and not keep_stale):
+            run = job.run
+            while run.key in store.paths:
+                run = dataclasses.replace(run, revision=run.revision + 1)
+            used[key], missing[key] = run.key, dataclasses.replace(job, run=run)
+    cells = [c.model_copy(update={"keys": [used[key] for key in c.keys]}) for c in plan.index.cells]
+    stale = [used[key] for key in changes if keep_stale]
+    return Backlog(plan.index.model_copy(update={"cells": cells, "stale": stale}), missing, changes)
+
+
+def _stored_inputs(store: Store) -> defaultdict[str, dict[str, Inputs]]:
+    """By key in a plan, the inputs of each stored revision by its own key, the latest first."""
+    found = [
+        (results.settings, results.inputs, key)
+        for key in store.paths
+        if (results := store.read_if_whole(key))
+    ]
+    stored = defaultdict[str, dict[str, Inputs]](dict)
+    for run, inputs, key in sorted(found, key=lambda x: (x[0].revision, bool(x[1])), reverse=True):
+        stored[dataclasses.replace(run, revision=0).key][key] = inputs
+    return stored
 
 
 def collect(
@@ -48,7 +102,7 @@ def collect(
                 failures.append({"run": job.title, "cause": outcome.cause, "log": str(log)})
                 announce(f"Failed: {job.title}: {' '.join(outcome.cause.split())} (see {log})")
             else:
-                store.write(job.run, outcome)
+                store.write(outcome)
                 announce(f"Finished {done} of {count}: {job.title}")
             show(done, f"{len(failures)} failed" if failures else "")
     return failures

@@ -1,6 +1,7 @@
 """The tables of a report, and the notes that they must be read with."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -163,16 +164,29 @@ def notes(findings: Findings) -> Iterator[str]:
         title = f"{cell.agent} on {cell.environment}"
         if len(runs) < len(cell.seeds):
             yield f"Incomplete: {title} has {len(runs)} of {len(cell.seeds)} seeds."
+        if stale := len(set(cell.keys).intersection(findings.index.stale)):
+            yield f"Stale: {title} keeps {stale} of {len(cell.seeds)} seeds whose inputs changed."
         most = max((each.steps for each in row.scores.values()), default=0)
         if most > OVERRUN * cell.budget:
             yield f"Over budget: {title} took up to {most:,} steps of {cell.budget:,}."
     for agent in seers:
         yield f"Privileged: {agent} is shown the true state."
     every_run = [run for row in findings.rows for run in row.runs.values()]
-    if len(releases := sorted({run.versions["pomdp_gym"] for run in every_run})) > 1:
-        yield f"The runs come from several releases of pomdp-gym: {', '.join(releases)}."
+    if mixed := _mixed_inputs(findings):
+        yield f"Mixed: the runs did not all have the same {', '.join(mixed)}."
     if processors := sorted({run.processor for run in every_run}):
         yield f"CPU time was measured on: {'; '.join(processors)}."
+
+
+def _mixed_inputs(findings: Findings) -> list[str]:
+    seen = defaultdict(set)
+    for number, row in enumerate(findings.rows):
+        for run in row.runs.values():
+            release = {"package pomdp_gym": run.versions.get("pomdp_gym")}
+            for name, fingerprint in (run.inputs or release).items():
+                # Two agents may each have a file of one name.
+                seen[name, number if name.startswith("copy ") else None].add(fingerprint)
+    return sorted({name for (name, _), fingerprints in seen.items() if len(fingerprints) > 1})
 
 
 def _names(row: Row) -> list[str]:

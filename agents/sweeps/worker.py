@@ -1,133 +1,77 @@
-"""The process in which runs are carried out, and the handle by which a pool drives it.
+"""A process for the user's code, so that a crash costs one run and leaves nothing behind."""
 
-A crash then costs one run. These are plain subprocesses, because a Dask worker is a daemon, to
-which `multiprocessing` allows no children.
-"""
-
+import multiprocessing
 import os
-import pickle
-import queue
+import re
 import shutil
-import subprocess
+import signal
 import sys
 import tempfile
 import threading
-import warnings
-from contextlib import suppress
-from typing import BinaryIO, cast
+from collections.abc import Callable
+from concurrent.futures import wait
+from typing import Any, TypeVar
 
-from pomdp_gym import ModelWarning
+from loky import ProcessPoolExecutor
+from loky.process_executor import TerminatedWorkerError
 
-from .job import Job
-from .records import Failure, Results
 from .sources import SCRATCH_PREFIX
-from .trial import perform
+
+T = TypeVar("T")
 
 _THREAD_LIMITS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "NUMEXPR")
+_VARIABLES = {f"{name}_NUM_THREADS": "1" for name in _THREAD_LIMITS} | {
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "PYTHONSAFEPATH": "1",
+}
+_POLL_SECONDS = 0.2
 
 
 class Worker:
-    """A process with one thread, which ends as soon as its owner does."""
+    """A process with one thread, which ends as soon as its owner does.
+
+    Each has a pool to itself, because one crash breaks a whole pool.
+    """
 
     def __init__(self) -> None:
-        limits = {f"{name}_NUM_THREADS": "1" for name in _THREAD_LIMITS}
         self._scratch = tempfile.mkdtemp(prefix=SCRATCH_PREFIX)
-        self._process = subprocess.Popen(
-            # With -P, the user's modules can come only from the job, where they have checksums.
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", self._scratch],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | limits | {"VECLIB_MAXIMUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is for the owner, or it would read as a failed run.
+        lifeline, self._held = multiprocessing.Pipe(duplex=False)
+        self._pool = ProcessPoolExecutor(
+            1, initializer=_start, initargs=(lifeline, self._scratch), env=_VARIABLES
         )
-        self._requests = cast(BinaryIO, self._process.stdin)
-        self._replies = cast(BinaryIO, self._process.stdout)
 
-    def perform(self, job: Job) -> Results | Failure:
+    def call(self, work: Callable[[], T], abandoned: Callable[[], bool] = lambda: False) -> T:
+        """The work's result; or a ChildProcessError, if the process dies or is abandoned."""
+        future = self._pool.submit(work)
+        while wait([future], _POLL_SECONDS).not_done:
+            if abandoned():
+                raise ChildProcessError("the sweep was stopped")
         try:
-            pickle.dump(job, self._requests)
-            self._requests.flush()
-            outcome: Results | Failure = pickle.load(self._replies)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            status = self._process.wait()
-            how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-            return Failure(f"its process {how}", f"The process {how}, and left no traceback.\n")
-        return outcome
+            return future.result()  # type: ignore[no-any-return]
+        except TerminatedWorkerError as error:
+            status = re.search(r"\{(.+)\}", str(error))
+            how = f" with {status[1]}" if status else ""
+            raise ChildProcessError(f"the process that ran it died{how}") from None
 
     def close(self) -> None:
-        """End the process, even in the middle of a run."""
-        with suppress(OSError):
-            self._requests.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(2)
-        self._process.kill()
-        self._process.wait()
-        self._replies.close()
+        """End the process and its children, even in the middle of a run."""
+        self._pool.shutdown(kill_workers=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-class Crew:
-    """Workers that are started as threads ask for them, and kept for further runs."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[Worker] = []
-        self._busy: set[Worker] = set()
-        self._disbanded = False
-
-    def perform(self, job: Job) -> Results | Failure:
-        with self._lock:
-            if self._disbanded:
-                return Failure("the sweep was stopped", "")
-            worker = self._idle.pop() if self._idle else Worker()
-            self._busy.add(worker)
-        outcome = worker.perform(job)
-        # The user's code, like a failure, may leave something behind that would sway the next run.
-        reusable = isinstance(outcome, Results) and not job.run.has_own_code
-        with self._lock:
-            self._busy.discard(worker)
-            if reusable and not self._disbanded:
-                self._idle.append(worker)
-                return outcome
-        worker.close()
-        return outcome
-
-    def dismiss_idle(self) -> None:
-        with self._lock:
-            leaving, self._idle = self._idle, []
-        for worker in leaving:
-            worker.close()
-
-    def disband(self) -> None:
-        with self._lock:
-            self._disbanded = True
-            busy = list(self._busy)
-        self.dismiss_idle()
-        for worker in busy:
-            worker.close()
-
-
-def serve() -> None:
-    """Carry out each job that arrives on standard input, until that closes."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # An agent that reads or prints must not disturb the exchange.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def _start(lifeline: Any, scratch: str) -> None:
+    # Ctrl-C is for the owner, or it would read as a failed run.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Standard output is for the owner's JSON.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    tempfile.tempdir = sys.argv.pop()
-    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, jobs, tempfile.tempdir), daemon=True).start()
-    # The check before the sweep has shown each of these once.
-    warnings.simplefilter("ignore", ModelWarning)
-    while job := jobs.get():
-        pickle.dump(perform(job), replies)
-        replies.flush()
+    tempfile.tempdir = scratch
+    threading.Thread(target=_follow_owner, args=(lifeline, scratch), daemon=True).start()
 
 
-def _listen(requests: BinaryIO, jobs: "queue.SimpleQueue[Job]", scratch: str) -> None:
+def _follow_owner(lifeline: Any, scratch: str) -> None:
     try:
-        while True:
-            jobs.put(pickle.load(requests))
+        lifeline.recv()
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)

@@ -27,10 +27,14 @@ def watching(watcher: Watcher) -> Iterator[None]:
         watchers[:] = [each for each in watchers if each is not watcher]
 
 
-class Watched(gym.Wrapper[Any, Any, Any, Any]):
+class Watched(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Makes any other environment report as `POMDPEnv` does."""
 
     preserves_model = True
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -1,11 +1,42 @@
+import functools
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
-from pomdp_agents.sweeps import pools
-from pomdp_agents.sweeps.trial import perform
+from pomdp_agents.sweeps import planning, pools, sources, trial
+
+
+class InProcess:
+    """Stands in for a worker process, which takes a second to start."""
+
+    def call(self, work, abandoned=None):
+        before = set(sys.modules)
+        try:
+            return work()
+        finally:
+            for name in set(sys.modules) - before:
+                spec = getattr(sys.modules[name], "__spec__", "")
+                if sources.SCRATCH_PREFIX in str(spec):
+                    del sys.modules[name]
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def no_processes(monkeypatch):
+    for module in (planning, pools):
+        monkeypatch.setattr(module, "Worker", InProcess)
+    monkeypatch.setattr(pools, "allotted_cpus", lambda: 1)
+    # So that the package can be edited while its tests run.
+    own, checksum = functools.cache(sources.package_checksum), sources.package_checksum
+    for module in (sources, trial):
+        monkeypatch.setattr(
+            module, "package_checksum", lambda n: (own if "pomdp" in n else checksum)(n)
+        )
 
 
 @pytest.fixture
@@ -17,9 +48,8 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def bench(project, command, monkeypatch):
+def bench(project, command, no_processes, monkeypatch):
     """Run a sweep, given as TOML or by flags, and give its JSON. It starts no process."""
-    monkeypatch.setattr(pools, "run_locally", lambda jobs, _: ((job, perform(job)) for job in jobs))
     monkeypatch.setattr("pomdp_agents.sweeps.report.plot_learning", lambda *_: None)
 
     def run(text, *flags, status=0):

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from pomdp_agents.storage import locked
+
 TIGER = 'environments = ["Tiger"]\n'
 RANDOM = 'agents = ["random"]\n'
 
@@ -20,7 +22,7 @@ MISTAKES = [
     (TIGER + RANDOM + "version = 2", "upgrade pomdp-gym"),
     (TIGER + RANDOM + "seeds = 0", "seeds must be an integer"),
     (TIGER + RANDOM + "seeds = [1, 1]", "no repeats"),
-    (TIGER + RANDOM + 'steps = "1e5"', "steps must be an integer"),
+    (TIGER + RANDOM + 'steps = "1e5"', "steps must be a valid integer"),
     (TIGER + RANDOM + "steps = 10\ncheckpoints = [10]", "a checkpoint within 10 steps"),
     (RANDOM + 'environments = ["Tigre"]', "Did you mean 'pomdp/Tiger-v0'"),
     (RANDOM + 'environments = ["Tiger", "pomdp/Tiger-v0"]', "2 environments have the label"),
@@ -28,6 +30,10 @@ MISTAKES = [
     (RANDOM + 'environments = ["mine:Nothing-v0"]', "unknown environment"),
     (RANDOM + 'environments = ["mine.py"]', "environment 'mine.py': mine.py"),
     ('agents = ["sarsop"]\nenvironments = ["CartPole-v1"]', "'sarsop' on 'CartPole-v1'"),
+    (second_agent('name = "qmdp", simulations = 1'), "agent 'qmdp': unknown key 'simulations'"),
+    (second_agent('name = "qmdp", settings = 1'), "settings must be a table"),
+    (second_agent('name = "qmdp", only = "Tiger"'), "only must be a valid list"),
+    (second_agent('name = "qmdp", wrappers = [{ name = "A", n = 1 }]'), "wrapper 'A': unknown key"),
     (second_agent('label = "x"'), "a table with the key name"),
     (second_agent('name = "random"'), "2 agents on 'Tiger' have the label"),
     (second_agent('name = "qmpd"'), "Did you mean 'qmdp'"),
@@ -56,7 +62,7 @@ MISTAKES = [
 
 
 @pytest.fixture
-def refusal(project, command):
+def refusal(project, command, no_processes):
     def run(*words):
         status, printed, messages = command("bench", *words, "--out", "out")
         assert (status, printed, messages.count("\n")) == (2, "", 1), messages
@@ -105,6 +111,14 @@ def test_a_cluster_needs_its_extra(project, refusal, monkeypatch):
     assert "pomdp-gym[cluster]" in refusal(*flags)
 
 
-def test_a_file_saved_on_windows_is_read(project, bench):
-    (project / "a.toml").write_text(TIGER + RANDOM, encoding="utf-8-sig", newline="\r\n")
-    assert bench(None, "a.toml", "--dry-run")["runs"] == 3
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_saved_on_windows_is_read(project, bench, encoding):
+    text = TIGER + 'agents = [{ name = "random", label = "Café" }]\nseeds = 1\n'
+    (project / "a.toml").write_text(text, encoding=encoding, newline="\r\n")
+    assert bench(None, "a.toml", "--dry-run")["missing"] == ["Café on Tiger, seed 0"]
+
+
+def test_a_second_sweep_cannot_start_in_a_folder_that_is_in_use(project, refusal):
+    with locked(project / "out"):
+        assert "another sweep" in refusal("--envs", "Tiger", "--agents", "random")
+    assert not (project / "out/sweep.json").exists()

@@ -123,6 +123,22 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables(unbroken, project, 
     assert tables(project / "out") == tables(unbroken / "out")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_on_a_cluster_ends_with_its_sweep(project, gate, command, blow):
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1}
+    with LocalCluster(**local, threads_per_worker=1) as cluster:
+        words = "--scheduler", cluster.scheduler_address, "--agents", "Gated"
+        with started(*BENCH, *words) as sweep:
+            wait_until(lambda: (gate / "parent").exists() and any(project.glob("out/finished/*")))
+            sweep.send_signal(blow)
+            wait_until(lambda: has_ended(gate))
+        status, printed, _ = command(*BENCH[2:], *words, "--json")
+    assert (status, json.loads(printed)["reused"]) == (0, 1)
+
+
 def test_failed_runs_are_reported_and_the_rest_go_on(project, command):
     flags = "--envs", "Tiger", "--agents", "mine:Fragile", "--episodes", 5, "--workers", 999
     status, printed, messages = command("bench", *flags, "--out", "out", "--json")
@@ -131,29 +147,15 @@ def test_failed_runs_are_reported_and_the_rest_go_on(project, command):
     assert status == 1
     assert failures["0"]["cause"] == "RuntimeError: no luck"
     assert 'raise RuntimeError("no luck")' in Path(failures["0"]["log"]).read_text()
-    assert failures["1"]["cause"] == "its process ended with status 7"
+    assert failures["1"]["cause"] == "the process that ran it died with EXIT(7)"
     assert "Incomplete: Fragile on Tiger has 1 of 3 seeds." in done["notes"]
     assert f"using {pools.allotted_cpus()} of 999 workers" in messages
     (finished,) = project.glob("out/finished/*")
     assert json.loads(finished.read_bytes())["scores"][0]["statistics"] == {"threads": 1}
 
 
-@pytest.mark.parametrize(
-    ("files", "slurm", "expected"),
-    [
-        ({"cpu.max": "max 100000"}, None, 8),
-        ({"cpu.max": "250000 100000"}, None, 2),
-        ({"cpu.max": "50000 100000"}, None, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, "5", 5),
-        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, "5", 3),
-    ],
-)
-def test_the_pool_keeps_to_the_cpus_allotted(tmp_path, monkeypatch, files, slurm, expected):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(pools, "CGROUP", tmp_path)
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm or "")
+@pytest.mark.parametrize(("slurm", "expected"), [("", 8), ("5", 5), ("12", 8)])
+def test_the_pool_keeps_to_the_cpus_allotted(monkeypatch, slurm, expected):
+    monkeypatch.setattr(pools.loky, "cpu_count", lambda: 8)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
     assert pools.allotted_cpus() == expected

@@ -50,10 +50,28 @@ def test_seeds_that_agree_do_not_claim_certainty():
     perfect = [np.ones(20)] * 3
     wilson = stats.binomtest(60, 60).proportion_ci(method="wilson")
     assert over_episodes(perfect, rate=True).interval == pytest.approx(wilson)
-    bound = 1 - wilson.low
-    assert paired_difference(perfect, perfect, rate=True).interval == pytest.approx((-bound, bound))
+    low, high = paired_difference(perfect, perfect, rate=True).interval
+    assert -low == high > 1 - wilson.low
     always_ahead = paired_difference(perfect, [np.zeros(20)] * 3, rate=True)
-    assert always_ahead.interval == pytest.approx((1 - 2 * bound, 1))
+    assert 0.8 < always_ahead.interval[0] < always_ahead.interval[1] == 1
+
+
+@pytest.mark.parametrize("pairs", [1, 3, 10, 40])
+def test_paired_success_intervals_cover_the_truth_95_times_in_100(pairs):
+    """Every outcome is weighed by its probability, for each probability of a win and of a loss."""
+    counts = [(w, n - w, pairs - n) for n in range(pairs + 1) for w in range(n + 1)]
+    outcomes = [np.repeat([1, -1, 0], each) for each in counts]
+    ends = [paired_difference([each > 0], [each < 0], rate=True).interval for each in outcomes]
+    low, high = np.transpose(ends)
+    grid = [0, *np.geomspace(0.001, 0.05, 8), *np.linspace(0.07, 0.99, 19)]
+    for win, loss in ((win, loss) for win in grid for loss in grid if win + loss < 1):
+        weights = stats.multinomial.pmf(counts, pairs, [win, loss, 1 - win - loss])
+        assert weights @ ((low <= win - loss) & (win - loss <= high)) >= 0.95
+
+
+def test_four_wins_to_none_are_not_significant():
+    assert stats.binomtest(4, 4).pvalue > 0.05
+    assert paired_difference([np.ones(200)], [np.arange(200) >= 4], rate=True).interval[0] < 0
 
 
 def test_pairing_cancels_the_luck_of_shared_episodes():
@@ -173,11 +191,11 @@ def test_names_stay_text(bench, project, command, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda run: run.update(version=2), "upgrade pomdp-gym"),
-        (lambda run: run.pop("scores"), "lacks 'scores'"),
+        (lambda run: run.update(version=3), "upgrade pomdp-gym"),
+        (lambda run: run.pop("scores"), "scores Field required"),
         (lambda run: run["settings"].update(seed=9), "its settings are not"),
         (lambda run: run["scores"][0]["returns"].pop(), "must have 200 entries"),
-        (lambda run: run["scores"][0]["returns"].append(None), "finite numbers"),
+        (lambda run: run["scores"][0]["returns"].append(None), "a valid number"),
     ],
 )
 def test_report_refuses_a_damaged_run_file(command, tmp_path, change, cause):

@@ -1,7 +1,9 @@
-"""What a sweep runs, counts and reuses."""
+"""What a sweep runs and counts."""
 
 import copy
-import json
+import multiprocessing
+import sys
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -10,9 +12,11 @@ from gymnasium.vector import AutoresetMode
 
 import pomdp_agents
 from pomdp_agents.evaluation.episodes import environment_seed
+from pomdp_agents.sweeps.clock import cpu_seconds
 from pomdp_agents.sweeps.meter import Meter
 from pomdp_agents.sweeps.trial import evaluation_seed
 from pomdp_gym import POMDPVectorEnv
+from pomdp_gym.core.watching import watching
 
 TIGER = 'environments = ["Tiger"]\nseeds = 2\nepisodes = 30\nsteps = 100\n'
 COIN = """
@@ -76,75 +80,6 @@ def test_exact_runs_with_a_horizon(bench, run_files):
     assert run_files()[0]["settings"]["agent"]["settings"] == {"horizon": 30}
 
 
-def test_a_changed_model_file_is_never_mixed_in(bench, project, run_files):
-    sweep, model = COIN + agent("mine:Constant"), project / "coin.pomdp"
-    original = model.read_text()
-    (first,) = bench(sweep)["scores"]
-    assert (first["discounted_return"], first["return"], first["regret"]) == (1.75, 3, 0.25)
-    model.write_text(original.replace("* 1", "* 10"))
-    assert bench(sweep)["scores"][0]["return"] == 30
-    model.write_text(original)
-    again = bench(sweep.replace("coin.pomdp", model.as_posix()))
-    assert (again["reused"], again["scores"]) == (1, [first])
-    assert str(project) not in json.dumps(run_files())
-
-
-@pytest.mark.parametrize("name", ["mine:Lead", "mine.py:Lead"])
-def test_an_edit_to_a_module_that_the_agent_imports_is_never_mixed_in(bench, project, name):
-    sweep = TIGER + agent(name) + agent("random")
-    assert bench(sweep)["scores"][0]["success_rate"] > 0.85
-    (project / "unrelated.py").write_text("raise SystemExit")
-    assert bench(sweep)["reused"] == 4
-    (project / "lab/rules.py").write_text("LISTEN, OPEN_LEFT, OPEN_RIGHT = 0, 2, 1")
-    edited = bench(sweep)
-    assert edited["reused"] == 2
-    assert edited["scores"][0]["success_rate"] < 0.15
-
-
-def test_an_edit_to_an_installed_agent_is_never_mixed_in(bench, tmp_path, monkeypatch):
-    module = tmp_path / "elsewhere/installed_agent.py"
-    module.parent.mkdir()
-    module.write_text("class A:\n def reset(self, seed): pass\n def act(self, seen): return 0\n")
-    monkeypatch.syspath_prepend(module.parent)
-    sweep = COIN + agent("installed_agent:A")
-    assert bench(sweep)["scores"][0]["return"] == 3
-    assert bench(sweep)["reused"] == 1
-    module.write_text(module.read_text() + "# edited\n")
-    assert bench(sweep)["reused"] == 0
-
-
-def test_listed_files_travel_and_count(bench, project):
-    sweep = """
-    seeds = 1
-    episodes = 1
-    [[environments]]
-    name = "mine:make_coin"
-    settings = { discount = 0.75 }
-    files = ["coin.pomdp"]
-    """ + agent("mine:Constant", 'settings = { source = "a.txt" }', 'files = ["a.txt"]')
-    for action, expected in ("0", 4), ("1", 0):
-        (project / "a.txt").write_text(action)
-        assert bench(sweep)["scores"][0]["discounted_return"] == pytest.approx(expected)
-
-
-def test_changed_defaults_are_never_mixed_in(bench, monkeypatch):
-    sweep = TIGER + agent("pomcp", "settings = { simulations = 20 }", "seeds = 1")
-    assert 1 <= bench(sweep)["costs"][0]["simulations_per_move"] <= 20
-    defaults = pomdp_agents.catalogue.find_class("pomcp").__init__.__kwdefaults__
-    monkeypatch.setitem(defaults, "memory_mb", 128)
-    assert bench(sweep)["reused"] == 0
-
-
-def test_a_damaged_run_file_is_set_aside_and_run_again(bench, project):
-    sweep = TIGER + agent("random")
-    before = bench(sweep)
-    path = next(project.glob("out/finished/*"))
-    path.write_bytes(path.read_bytes()[:200])
-    after = bench(sweep)
-    assert (after["reused"], after["scores"]) == (1, before["scores"])
-    assert len(path.with_suffix(".damaged").read_bytes()) == 200
-
-
 def test_an_agents_wrappers_change_what_it_sees_but_not_its_score(bench):
     wrappers = 'wrappers = ["StateObservation", "mine:Doubled"]'
     done = bench(COIN + agent("mine:Constant", wrappers))
@@ -152,6 +87,43 @@ def test_an_agents_wrappers_change_what_it_sees_but_not_its_score(bench):
     assert "Privileged: Constant is shown the true state." in done["notes"]
     doubled = COIN + 'wrappers = ["mine:Doubled"]\n' + agent("mine:Constant")
     assert bench(doubled)["scores"][0]["return"] == 6
+
+
+def test_regret_on_the_fully_observed_twin_is_from_its_own_optimum(bench):
+    sweep = 'environments = [{ name = "Tiger", wrappers = ["StateObservation"] }]\n'
+    (row,) = bench(sweep + agent("mine:Safe"), "--seeds", 1, "--episodes", 9)["scores"]
+    assert (row["discounted_return"], row["regret"], row["regret_against"]) == (10, 0, "optimum")
+
+
+def test_steps_and_rewards_are_counted_as_the_environments_wrappers_leave_them(bench, run_files):
+    sweep = COIN + 'wrappers = ["mine:Twice"]\n' + agent("mine:Wanderer", "steps = 40")
+    assert bench(sweep.replace("max_steps = 3", "max_steps = 2"))["scores"][0]["steps"] == 40
+    curve = np.array(run_files()[0]["training_curve"])
+    assert (curve[:, 1].sum(), set(curve[:, 3])) == (40, {0, 2})
+
+
+def test_an_environment_drawn_at_random_is_the_same_for_every_agent(bench):
+    sweep = 'environments = ["mine:make_lottery"]\n' + agent("mine:Constant") + agent("random")
+    first, second = bench(sweep, "--seeds", 1)["scores"]
+    assert first["return"] == second["return"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
+def test_cpu_time_includes_children_that_still_run():
+    def burn():
+        while time.process_time() < 0.3:
+            pass
+        burnt.set()
+        time.sleep(60)
+
+    context = multiprocessing.get_context("fork")
+    burnt, child, before = context.Event(), context.Process(target=burn), cpu_seconds()
+    child.start()
+    burnt.wait(60)
+    alive = cpu_seconds() - before
+    child.kill()
+    child.join()
+    assert min(alive, cpu_seconds() - before) > 0.25
 
 
 def test_a_variant_is_the_same_agent_with_other_attributes(bench):
@@ -198,8 +170,8 @@ def test_unfair_training_fails_the_run(bench, settings, cause):
 )
 def test_the_meter_follows_a_native_batch(project, mode, steps):
     env = gym.make("pomdp/File-v0", path="coin.pomdp", max_steps=3)
-    meter, step = Meter(1000, 0.5, frozenset()), POMDPVectorEnv.step
-    with meter.attached(env):
+    meter = Meter(env, 1000, set())
+    with watching(meter):
         batch = POMDPVectorEnv(copy.deepcopy(env.unwrapped.model), 8, mode)
         imagined = gym.make("pomdp/Tiger-v0")
         batch.reset(seed=0)
@@ -208,19 +180,18 @@ def test_the_meter_follows_a_native_batch(project, mode, steps):
         for _ in range(12):
             batch.step(np.arange(8) % 2)
     assert meter.steps == steps
-    assert meter.curve() == [[end, 8, 1.75 / 2, 3 / 2] for end in range(24, steps + 1, 24)]
-    assert POMDPVectorEnv.step is step
+    assert meter.curve() == [(end, 8, 1.75 / 2, 3 / 2) for end in range(24, steps + 1, 24)]
 
 
 def test_the_meter_scores_an_episode_that_a_wrapper_cuts_short(project):
     env = gym.wrappers.TimeLimit(gym.make("pomdp/File-v0", path="coin.pomdp"), 2)
-    meter = Meter(10, 0.5, frozenset())
-    with meter.attached(env):
+    meter = Meter(env, 10, set())
+    with watching(meter):
         env.reset()
         env.step(0)
         env.step(0)
         env.reset()
-    assert meter.curve() == [[2, 1, 1.5, 2]]
+    assert meter.curve() == [(2, 1, 1.5, 2)]
 
 
 @pytest.mark.slow

@@ -39,6 +39,13 @@ class Constant(pomdp_agents.Agent):
         return self.action
 
 
+class Safe(Constant):
+    """Opens the safe door of Tiger's fully observed twin."""
+
+    def act(self, observation, previous_action=None, action_mask=None):
+        return 2 - int(observation)
+
+
 class Wanderer(Constant):
     """Trains by walking at random, `effort` times as far as asked, in copies of its environment."""
 
@@ -93,6 +100,18 @@ class Fragile(Constant):
 class Doubled(gym.RewardWrapper):
     def reward(self, reward):
         return 2 * reward
+
+
+class Twice(gym.Wrapper):
+    def step(self, action):
+        first = self.env.step(action)[1]
+        observation, second, *rest = self.env.step(action)
+        return observation, first + second, *rest
+
+
+def make_lottery():
+    tables = {"transition": [[[1]]], "observation": [[1]], "reward": [[random.random()]]}
+    return pomdp_gym.from_arrays(**tables, discount=0.5, max_steps=1)
 
 
 def make_coin(discount=0.5):
