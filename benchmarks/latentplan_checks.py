@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 import pomdp_agents
-from pomdp_agents.model_based.latentplan.cem import Budget
+from pomdp_agents.model_based.latentplan.cem import CEMBudget
 from pomdp_gym.memory import markov_check
 
 SEEDS = (0, 1, 2)
 TIGER, ROCK_SAMPLE = "pomdp/Tiger-v0", "pomdp/RockSample4x4-v0"
-BUDGETS = Budget(1, 4, 1, 2), Budget(3, 16, 2, 8), Budget(8, 32, 3, 16)
+BUDGETS = CEMBudget(1, 4, 1, 2), CEMBudget(3, 16, 2, 8), CEMBudget(8, 32, 3, 16)
 TRUE_MODEL = {"latent": "true", "plan": False, "caution": 0.3, "width": 96, "envs": 8}
 UPDATE_EACH_STEP = {"random_steps": 0, "update_period": 1, "value_updates": 1}
 UPDATES = {TIGER: (48, 1000), ROCK_SAMPLE: (200, 280, 3000)}

@@ -10,24 +10,24 @@ from typing import Annotated, Any, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from pydantic import Field
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.arrays import Array, Bools
 
-from ..environments import EnvSource, make_env
+from ..environments import EnvSource
 from ..learners import weights
+from ..learners.curve import Tally
 from ..learners.monitor import Monitor, non_finite
 from ..learners.settings import RunSettings
 from ..learners.trainable import Trainable, keeping_globals, warmed_up
 from ..learners.training_env import vectorize
 from ..settings import Count, Fraction, Natural, NonNegative, Positive, Several
+from ..storage import Manifest
 from .coding import ActionCoder, ObservationCoder
-from .novelty import Novelty
-from .perceptron import blas_threads
-from .replay import Replay, Rows, as_tensors
+from .migration import is_version_1, load_version_1
+from .replay import Replay, Rows
 
 _FINAL_RATE = 0.05
 _REPLAY_NUMBERS = 250_000_000
@@ -56,11 +56,13 @@ class ModelBasedSettings(RunSettings):
     the full penalties.
     """
     novelty: NonNegative = 0.0
-    """Added to the reward, for the model too, when an observation is new in its episode."""
+    """An exploration bonus, for the model too, for an observation that is new in its episode."""
+    convolutions: bool = True
+    """If false, an image is read as so many real numbers."""
 
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        fitting = _REPLAY_NUMBERS // ObservationCoder("the agent", env.observation_space).row_size
+        fitting = _REPLAY_NUMBERS // ObservationCoder(env.observation_space).row_size
         steps = min(max(fitting, _LEAST_REPLAY), _MOST_REPLAY)
         return super().defaults_for(env, given) | {"replay_steps": steps}
 
@@ -69,7 +71,7 @@ S = TypeVar("S", bound=ModelBasedSettings)
 
 
 @dataclasses.dataclass
-class Memory:
+class EpisodeState:
     """What an agent keeps of a batch of episodes. It is the `state` of `predict`."""
 
     generator: torch.Generator
@@ -82,49 +84,45 @@ class ModelBased(Trainable[S]):
 
     Attributes:
         networks: all that is learned.
+        stored_size: how much of each latent the replay keeps.
         losses: the figures of the latest update.
     """
 
     networks: nn.Module
     optimizers: list[torch.optim.Optimizer]
+    latent_size: int
+    stored_size: int
 
     def __init__(self, env: EnvSource, /, **arguments: Any) -> None:
-        env = make_env(env)
-        self.observations = ObservationCoder(self.name, env.observation_space)
-        self.actions = ActionCoder(self.name, env.action_space)
-        if arguments.get("device") == "auto":
-            del arguments["device"]
         super().__init__(env, **arguments)
-        if self.device.type != "cpu":
-            raise ValueError(f"{self.name}'s networks are compiled for the CPU, not {self.device}")
+        options = self.options
+        self.observations = ObservationCoder(
+            self.env.observation_space, images=options.convolutions
+        )
+        self.actions = ActionCoder(self.env.action_space)
         self.losses: dict[str, float] = {}
         self._steps = 0
-        with keeping_globals(self.options.threads):
+        with keeping_globals(options.threads):
             torch.manual_seed(self.seed_for("weights"))
             self.build()
-        rows = max(self.options.replay_steps // self.options.envs, 2)
-        self.replay = Replay(rows, self.stored_size)
+        self.networks.to(self.device)
+        self.replay = Replay(options.replay_steps, self.stored_size, self.device)
         self.reset()
 
     @abstractmethod
     def build(self) -> None:
-        """Make `networks` and `optimizers`."""
-
-    @property
-    @abstractmethod
-    def stored_size(self) -> int:
-        """The size of the latents that replay should keep, or 0 for none."""
+        """Make `networks` and `optimizers`, and set the two sizes."""
 
     @abstractmethod
     def observe(
         self,
-        latents: Tensor | None,
+        latents: Tensor,
         actions: Tensor,
         rows: Tensor,
         first: Tensor,
         generator: torch.Generator | None = None,
     ) -> Tensor:
-        """The latents after one more observation."""
+        """The latents after one more observation. Where `first`, the past is ignored."""
 
     @abstractmethod
     def choose(self, latents: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
@@ -132,11 +130,11 @@ class ModelBased(Trainable[S]):
 
     @abstractmethod
     def explore(self, latents: Tensor, first: Tensor) -> Tensor:
-        """The actions of the agent in training."""
+        """The actions of the agent in training. `first` is on the CPU."""
 
     @abstractmethod
-    def improve(self, updates: int, latents: Tensor) -> Tensor:
-        """Train on the replay, and return the running episodes' latents under the new model."""
+    def update(self, latents: Tensor) -> Tensor:
+        """Train once on the replay, and return the running episodes' latents in the new model."""
 
     @property
     def steps(self) -> int:
@@ -147,59 +145,70 @@ class ModelBased(Trainable[S]):
         return warmed_up(self.remaining, self.options.penalty_warmup)
 
     def train(self, steps: int, monitor: Monitor) -> None:
-        with blas_threads(self.options.threads):
-            self._collect_and_improve(steps, monitor)
+        options = self.options
+        envs = vectorize(self.env, options.envs, options.episode_steps, AutoresetMode.NEXT_STEP)
+        try:
+            self._collect_and_update(envs, self.steps + steps, monitor)
+        except FloatingPointError as loss:
+            raise non_finite(str(loss), self.steps) from None
+        finally:
+            envs.close()
+        monitor.add_point()
 
-    def _collect_and_improve(self, steps: int, monitor: Monitor) -> None:
-        options, end = self.options, self.steps + steps
+    def _collect_and_update(
+        self, envs: VectorEnv[Any, Any, Any], end: int, monitor: Monitor
+    ) -> None:
+        options, lanes = self.options, envs.num_envs
         seed = self.seed_for(f"training from step {self.steps}")
         torch.manual_seed(seed)
-        envs = vectorize(self.env, options.envs, options.episode_steps, AutoresetMode.NEXT_STEP)
+        self.tally = Tally(lanes, options.discount)
+        self.replay.rearrange(lanes)
+        if self.stored_size and self.replay.length:
+            # Latents are not saved, so every call to `learn` starts by computing them anew.
+            self.refilter(0)
         observations, _ = envs.reset(seed=seed)
-        first, actions = np.ones(options.envs, bool), self.actions.blank(options.envs)
-        rewards, terminated, ended = np.zeros(options.envs), ~first, ~first
-        latents, due, novelty = None, 0, Novelty(options.envs)
-        self._recall()
+        first, actions = np.ones(lanes, bool), self.actions.blank(lanes)
+        rewards, terminated, ended = np.zeros(lanes), ~first, ~first
+        latents, updates = self._blank_latents(lanes), self._updates_due()
+        visited: list[set[bytes]] = [set() for _ in range(lanes)]
         while True:
             self.tally.add(rewards, ended)
             self.tally.restart(first)
             seen = self.observations.rows(observations)
-            bonus = options.novelty * novelty.notice(seen, first) if options.novelty else 0.0
+            bonus = options.novelty * _visit(visited, seen, first) if options.novelty else 0.0
             scaled = ((rewards + bonus) * options.reward_scale).astype(np.float32)
-            row = Rows(seen, actions, scaled, terminated, first)
-            latents = self.improve(due, self._keep(row, latents))
+            self.replay.add(Rows(seen, actions, scaled, terminated, first))
+            latents = self.refilter(self.replay.length - 1, latents)
+            self._anneal()
+            while updates < self._updates_due():
+                latents, updates = self.update(latents), updates + 1
             monitor.check()
             if self.steps >= end:
-                break
+                return
             with torch.no_grad():
-                actions = self.explore(latents, torch.from_numpy(first)).numpy()
+                actions = self.explore(latents, torch.from_numpy(first)).numpy(force=True)
             # A step after the end of an episode only resets, so it is not counted.
             first = ended
             observations, rewards, terminated, truncated, _ = envs.step(
                 self.actions.to_space(actions)
             )
             ended = terminated | truncated
-            updates = self._updates_so_far()
             self._steps += int((~first).sum())
-            due = self._updates_so_far() - updates
-        envs.close()
-        monitor.add_point()
 
-    def anneal(self, *rates: float) -> None:
-        """Set the learning rate of each group of weights, given what it starts the run with."""
-        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        for group, rate in zip(groups, rates, strict=False):
-            group["lr"] = rate * (_FINAL_RATE + (1 - _FINAL_RATE) * self.remaining)
+    @torch.no_grad()
+    def refilter(self, start: int, latents: Tensor | None = None) -> Tensor:
+        """Run the encoder over the replay from a row on, storing its latents; return the last.
 
-    def descend(self, optimizer: torch.optim.Optimizer, losses: dict[str, Tensor]) -> None:
-        """One step down the sum of some losses."""
-        for name, loss in losses.items():
-            self.losses[name] = loss.item()
-            if not np.isfinite(self.losses[name]):
-                raise non_finite(f"the {name} loss", self.steps)
-        optimizer.zero_grad()
-        torch.autograd.backward(torch.stack(list(losses.values())).sum())
-        optimizer.step()
+        Without the latents before that row, it is taken to begin its episodes.
+        """
+        for time in range(start, self.replay.length):
+            row = self.replay.read(time)
+            first = row.first | (latents is None)
+            latents = self._blank_latents(len(first)) if latents is None else latents
+            latents = self.observe(latents, row.action, row.observation, first)
+            self.replay.store(latents, time)
+        assert latents is not None
+        return latents
 
     def weights(self) -> Iterable[Tensor]:
         return self.networks.state_dict().values()
@@ -210,28 +219,32 @@ class ModelBased(Trainable[S]):
         monitor.log.dump(self.steps)
 
     def reset(self, seed: int | None = None) -> None:
-        self._episode = _new_memory(self._next_seed() if seed is None else seed)
+        self._episode = _new_state(self._next_seed() if seed is None else seed)
 
     def act(self, observation: Any, previous_action: Any = None, action_mask: Any = None) -> Any:
         if previous_action is not None and self._episode.actions is not None:
             self._episode.actions = self.actions.from_space([previous_action])
         return self.act_alone(observation, self._episode, action_mask)
 
+    @torch.no_grad()
     def predict_batch(
         self, observations: Any, state: Any, starts: Any, deterministic: bool, masks: Any
     ) -> tuple[Any, Any]:
-        memory: Memory = state or _new_memory(self._next_seed())
+        state = state or _new_state(self._next_seed())
         rows = self.observations.rows(observations)
-        first = np.full(len(rows), memory.latents is None)
+        first = np.full(len(rows), state.latents is None)
         if starts is not None:
             first |= np.asarray(starts, bool)
-        taken = self.actions.blank(len(rows)) if memory.actions is None else memory.actions
-        allowed = None if masks is None else torch.from_numpy(np.array(masks, bool))
-        with torch.no_grad(), blas_threads(self.options.threads):
-            done, seen, begun = map(torch.from_numpy, (taken, rows, first))
-            memory.latents = self.observe(memory.latents, done, seen, begun, memory.generator)
-            memory.actions = self.choose(memory.latents, allowed, memory.generator).numpy()
-        return self.actions.to_space(memory.actions), memory
+        if state.latents is None:
+            state.latents, state.actions = (
+                self._blank_latents(len(rows)),
+                self.actions.blank(len(rows)),
+            )
+        inputs = (torch.as_tensor(each).to(self.device) for each in (state.actions, rows, first))
+        allowed = None if masks is None else torch.as_tensor(np.array(masks, bool)).to(self.device)
+        state.latents = self.observe(state.latents, *inputs, state.generator)
+        state.actions = self.choose(state.latents, allowed, state.generator).numpy(force=True)
+        return self.actions.to_space(state.actions), state
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -246,40 +259,51 @@ class ModelBased(Trainable[S]):
         weights.save_tensors(rows, folder / weights.REPLAY)
         super().save_files(folder)
 
+    @classmethod
+    def restore(cls, folder: Path, manifest: Manifest, env: EnvSource | None) -> Self:
+        if manifest.version == 1:
+            settings = manifest.settings | {"convolutions": False}
+            manifest = dataclasses.replace(manifest, settings=settings)
+        return super().restore(folder, manifest, env)
+
     def load_files(self, folder: Path, steps: int) -> None:
         with weights.reading(folder):
-            self.networks.load_state_dict(load_file(folder / weights.WEIGHTS))
-            weights.load_optimizers(self.optimizers, folder)
-            if rows := load_file(folder / weights.REPLAY):
-                self.replay.restore(Rows(*(rows[name].numpy().copy() for name in Rows._fields)))
+            saved = weights.load_tensors(folder / weights.WEIGHTS)
+            if is_version_1(saved):
+                moments = weights.load_tensors(folder / weights.OPTIMIZER)
+                load_version_1(self.networks, self.optimizers, saved, moments)
+            else:
+                self.networks.load_state_dict(saved)
+                weights.load_optimizers(self.optimizers, folder)
+            if rows := weights.load_tensors(folder / weights.REPLAY):
+                self.replay.restore(Rows(*(rows[name].numpy() for name in Rows._fields)))
         self._steps = steps
 
-    @torch.no_grad()
-    def replayed(self, start: int = 0) -> Tensor | None:
-        """Run the encoder over the replay from a row on, storing its latents; return the last."""
-        latents, rows = None, as_tensors(self.replay.rows)
-        for time in range(start, self.replay.length):
-            first = rows.first[time] | (latents is None)
-            latents = self.observe(latents, rows.action[time], rows.observation[time], first)
-            self.replay.memories[time] = latents[:, : self.stored_size].numpy()
-        return latents
+    def _blank_latents(self, count: int) -> Tensor:
+        return torch.zeros(count, self.latent_size, device=self.device)
 
-    def _recall(self) -> None:
-        """Latents are not saved, so every call to `learn` starts by computing them anew."""
-        if self.stored_size and self.replay.length:
-            self.replayed()
+    def _anneal(self) -> None:
+        share = _FINAL_RATE + (1 - _FINAL_RATE) * self.remaining
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = share * group.setdefault("initial_lr", group["lr"])
 
-    @torch.no_grad()
-    def _keep(self, row: Rows[Array], latents: Tensor | None) -> Tensor:
-        new = as_tensors(row)
-        after = self.observe(latents, new.action, new.observation, new.first)
-        self.replay.add(row, after.numpy())
-        return after
-
-    def _updates_so_far(self) -> int:
+    def _updates_due(self) -> int:
+        """Since the start of the run."""
         period = self.options.update_period
         return int(self.steps / period) if self.steps >= self.options.random_steps else 0
 
 
-def _new_memory(seed: int) -> Memory:
-    return Memory(torch.Generator().manual_seed(seed % 2**63))
+def _new_state(seed: int) -> EpisodeState:
+    return EpisodeState(torch.Generator().manual_seed(seed % 2**63))
+
+
+def _visit(visited: list[set[bytes]], rows: Array, first: Bools) -> Bools:
+    """Whether each lane's step led to an observation that is new in its episode."""
+    new = np.zeros(len(rows), bool)
+    for lane, (seen, row) in enumerate(zip(visited, rows, strict=True)):
+        if first[lane]:
+            seen.clear()
+        new[lane] = not first[lane] and row.tobytes() not in seen
+        seen.add(row.tobytes())
+    return new

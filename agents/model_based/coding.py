@@ -12,8 +12,10 @@ from torch.nn import functional
 
 from pomdp_gym.core.arrays import Array
 
+from ..networks.images import is_image
+
 _MOST_ACTIONS = 1024
-_KINDS = ("category", "bit", "real")
+_KINDS = ("category", "bit", "real", "image")
 
 
 class _Leaf(NamedTuple):
@@ -23,24 +25,27 @@ class _Leaf(NamedTuple):
 
 
 class ObservationCoder:
-    """A row holds an observation's categories, then its bits, then its real numbers.
+    """A row holds an observation's categories, then its bits, its real numbers and its images.
 
-    Its features are the same, with each category one-hot.
+    Its features are the same, with each category one-hot, and without the images.
+
+    Args:
+        images: if false, an image counts as real numbers.
     """
 
-    def __init__(self, agent: str, space: Space[Any]) -> None:
-        self._leaves = sorted(_leaves(agent, space, ()), key=lambda leaf: _KINDS.index(leaf.kind))
-        self.categories = [
-            int(size) for leaf in self._leaves if leaf.kind == "category" for size in _sizes(leaf)
-        ]
-        self.bits, self.reals = (
-            sum(math.prod(leaf.space.shape) for leaf in self._leaves if leaf.kind == kind)
-            for kind in ("bit", "real")
-        )
-        self.row_size = len(self.categories) + self.bits + self.reals
+    def __init__(self, space: Space[Any], *, images: bool = True) -> None:
+        self._leaves = sorted(_leaves(space, (), images), key=lambda leaf: _KINDS.index(leaf.kind))
+        parts = {
+            kind: [each.space for each in self._leaves if each.kind == kind] for kind in _KINDS
+        }
+        self.categories = [size for part in parts["category"] for size in _sizes(part)]
+        self.bits, self.reals = (sum(map(spaces.flatdim, parts[kind])) for kind in ("bit", "real"))
+        self.images = [part.shape for part in parts["image"]]
+        self._widths = [len(self.categories), self.bits + self.reals, *map(math.prod, self.images)]
+        self.row_size = sum(self._widths)
         self.feature_size = sum(self.categories) + self.bits + self.reals
         if not self.row_size:
-            raise ValueError(f"{agent} cannot learn from the empty observation space {space}")
+            raise ValueError(f"a model cannot be learned from the empty observation space {space}")
 
     @property
     def symbols(self) -> int | None:
@@ -66,17 +71,17 @@ class ObservationCoder:
         return rows
 
     def features(self, rows: Tensor) -> Tensor:
-        one_hots = [
-            functional.one_hot(rows[..., column].long(), size)
-            for column, size in enumerate(self.categories)
-        ]
-        return torch.cat([*one_hots, rows[..., len(one_hots) :]], -1)
+        symbols, numbers, *_ = torch.split(rows, self._widths, -1)
+        one_hots = map(functional.one_hot, symbols.long().unbind(-1), self.categories)
+        return torch.cat([*one_hots, numbers], -1)
 
-    def split(self, features: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
-        """The categories, the bits, and all that follows them."""
-        rest = features.shape[-1] - sum(self.categories) - self.bits
-        *categories, bits, reals = torch.split(features, [*self.categories, self.bits, rest], -1)
-        return categories, bits, reals
+    def pixels(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Each image, still flat."""
+        return torch.split(rows, self._widths, -1)[2:]
+
+    def split(self, features: Tensor) -> tuple[Tensor, ...]:
+        """Each category, then the bits, and then the reals."""
+        return torch.split(features, [*self.categories, self.bits, self.reals], -1)
 
 
 class ActionCoder:
@@ -87,20 +92,22 @@ class ActionCoder:
         size: the length of an action's features.
     """
 
-    def __init__(self, agent: str, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any]) -> None:
         self._space: Any = space
         self.count = 0
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-            self._sizes = _sizes(_Leaf((), "category", space))
+            self._sizes = _sizes(space)
             self._start = getattr(space, "start", 0)
             self.size = self.count = math.prod(self._sizes)
             if self.count > _MOST_ACTIONS:
-                raise ValueError(f"{agent} takes at most {_MOST_ACTIONS} actions, not {space}")
+                raise ValueError(
+                    f"a learned model takes at most {_MOST_ACTIONS} actions, not {space}"
+                )
         elif isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded():
             self.size = math.prod(space.shape)
         else:
             raise ValueError(
-                f"{agent} needs Discrete, MultiDiscrete or MultiBinary actions, "
+                "a learned model needs Discrete, MultiDiscrete or MultiBinary actions, "
                 f"or a bounded Box of floats, not {space}"
             )
 
@@ -136,26 +143,27 @@ class ActionCoder:
         return np.asarray(points.reshape(len(actions), self.size), np.float32)
 
 
-def _leaves(agent: str, space: Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
+def _leaves(space: Space[Any], path: tuple[Any, ...], images: bool) -> Iterator[_Leaf]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:
-            yield from _leaves(agent, part, (*path, key))
+            yield from _leaves(part, (*path, key), images)
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         yield _Leaf(path, "category", space)
     elif isinstance(space, spaces.MultiBinary):
         yield _Leaf(path, "bit", space)
+    elif images and is_image(space):
+        yield _Leaf(path, "image", space)
     elif isinstance(space, spaces.Box):
         yield _Leaf(path, "bit" if space.dtype == np.bool_ else "real", space)
     else:
         raise ValueError(
-            f"{agent} cannot learn from {type(space).__name__} observations; allowed: Discrete, "
-            "MultiDiscrete, MultiBinary, Box, and a Tuple or Dict of those"
+            f"a model cannot be learned from {type(space).__name__} observations; allowed: "
+            "Discrete, MultiDiscrete, MultiBinary, Box, and a Tuple or Dict of those"
         )
 
 
-def _sizes(leaf: _Leaf) -> list[int]:
-    space = leaf.space
+def _sizes(space: Any) -> list[int]:
     if isinstance(space, spaces.MultiBinary):
         return [2] * math.prod(space.shape)
     return [int(size) for size in np.ravel(space.nvec if space.shape else space.n)]

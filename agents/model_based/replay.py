@@ -1,6 +1,6 @@
 """All that a batch of environments has shown, in order of time."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -32,19 +32,13 @@ class Slices(NamedTuple):
     times: Array
     lanes: Array
 
-    def onward(self) -> "Slices":
-        """Without the first row, so that the memory comes before the slice."""
-        rows = Rows(*(column[1:] for column in self.rows))
-        return self._replace(rows=rows, times=self.times[1:])
-
 
 class Replay:
-    """When it is full, the older half is dropped."""
+    """Holds `capacity` steps in the CPU's memory. When it is full, the older half is dropped."""
 
-    def __init__(self, capacity: int, memory_size: int) -> None:
+    def __init__(self, capacity: int, memory_size: int, device: torch.device) -> None:
         self.length = 0
-        self._capacity = capacity
-        self._memory_size = memory_size
+        self._capacity, self._memory_size, self._device = capacity, memory_size, device
         self._columns: list[Array] = []
 
     @property
@@ -56,17 +50,19 @@ class Replay:
         """The recurrent state after each row."""
         return self._columns[-1][: self.length]
 
-    def add(self, row: Rows[Array], memory: Array) -> None:
-        values = [*row, memory[:, : self._memory_size].astype(np.float16)]
-        if not self._columns:
-            self._columns = [np.zeros((1, *value.shape), value.dtype) for value in values]
+    def add(self, row: Rows[Array]) -> None:
+        """Its memory is blank until it is stored."""
+        if not self.length:
+            self.restore(Rows(*(np.array(value[None]) for value in row)))
+            return
         if self.length == len(self._columns[0]):
-            if self.length >= self._capacity:
-                self.length //= 2
+            most = self._most_rows(len(row.first))
+            if self.length >= most:
+                self.length = most // 2
                 self._columns = [column[-self.length :] for column in self._columns]
-            room = min(self.length, self._capacity - self.length)
+            room = min(self.length, most - self.length)
             self._columns = [np.concatenate([column, column[:room]]) for column in self._columns]
-        for column, value in zip(self._columns, values, strict=True):
+        for column, value in zip(self._columns, [*row, 0], strict=True):
             column[self.length] = value
         self.length += 1
 
@@ -75,23 +71,34 @@ class Replay:
         self.length = len(rows.first)
         self._columns = [*rows, np.zeros((*rows.first.shape, self._memory_size), np.float16)]
 
+    def rearrange(self, lanes: int) -> None:
+        """Deal the episodes out to a batch of this width. A short lane repeats some of the next."""
+        if not self.length or self.rows.first.shape[1] == lanes:
+            return
+        self.rows.first[0] = True
+        starts, total = np.flatnonzero(self.rows.first.T), self.rows.first.size
+        begins = starts[np.searchsorted(starts, np.arange(lanes) * total // lanes, "right") - 1]
+        length = min(np.diff(begins, append=total).max(), self._most_rows(lanes))
+        old_lanes, times = np.divmod((begins + np.arange(length)[:, None]) % total, self.length)
+        self.restore(Rows(*(column[times, old_lanes] for column in self.rows)))
+
+    def read(self, times: Array | int, lanes: Array | slice = slice(None)) -> Rows[Tensor]:
+        return Rows(*(torch.as_tensor(each[times, lanes]).to(self._device) for each in self.rows))
+
+    def store(
+        self, latents: Tensor, times: Array | int, lanes: Array | slice = slice(None)
+    ) -> None:
+        """Keep the recurrent states that followed some rows."""
+        self.memories[times, lanes] = latents[..., : self._memory_size].half().numpy(force=True)
+
     def sample(self, count: int, length: int) -> Slices:
         length = min(length, self.length)
         # Starts past either end are moved inside, or the newest rows would seldom be drawn.
-        starts = (torch.randint(self.length, (count,)).numpy() - length // 2).clip(
-            0, self.length - length
-        )
-        times = starts + np.arange(length)[:, None]
+        starts = torch.randint(self.length, (count,)).numpy() - length // 2
+        times = starts.clip(0, self.length - length) + np.arange(length)[:, None]
         lanes = torch.randint(self.rows.first.shape[1], (count,)).numpy()
-        rows = as_tensors(Rows(*(column[times, lanes] for column in self.rows)))
-        memory = torch.as_tensor(self.memories[starts, lanes], dtype=torch.float32)
-        return Slices(rows, memory, times, lanes)
+        memory = torch.as_tensor(self.memories[times[0], lanes]).to(self._device, torch.float32)
+        return Slices(self.read(times, lanes), memory, times, lanes)
 
-    def refresh(self, slices: Slices, memories: Tensor) -> None:
-        """Keep the recurrent states that followed each row of some slices."""
-        kept = memories[..., : self._memory_size].detach().half()
-        self.memories[slices.times, slices.lanes] = kept.numpy()
-
-
-def as_tensors(rows: Rows[Any]) -> Rows[Tensor]:
-    return Rows(*(torch.as_tensor(column) for column in rows))
+    def _most_rows(self, lanes: int) -> int:
+        return max(self._capacity // lanes, 2)

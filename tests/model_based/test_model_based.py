@@ -11,7 +11,6 @@ from gymnasium import spaces
 import pomdp_agents
 from pomdp_agents.model_based.coding import ActionCoder
 from pomdp_agents.model_based.dreamer.behaviour import lambda_returns
-from pomdp_agents.model_based.layers import two_hot
 from pomdp_agents.model_based.replay import Replay, Rows
 
 TIGER = "pomdp/Tiger-v0"
@@ -129,12 +128,13 @@ def test_the_agent_needs_nothing_from_info(kind):
 @every_kind
 def test_a_non_finite_loss_stops_training_and_keeps_the_checkpoint(kind, tmp_path, monkeypatch):
     agent = small(kind, TIGER)
-    descend = agent.descend
+    sample = agent.replay.sample
 
-    def spoiled(optimizer, losses):
-        descend(optimizer, {name: loss / (agent.steps < 60) for name, loss in losses.items()})
+    def spoiled(*sizes):
+        slices = sample(*sizes)
+        return slices._replace(memory=slices.memory * (1 if agent.steps < 60 else torch.nan))
 
-    monkeypatch.setattr(agent, "descend", spoiled)
+    monkeypatch.setattr(agent.replay, "sample", spoiled)
     with pytest.raises(ValueError, match="loss turned non-finite"):
         agent.learn(200, folder=tmp_path / "run", checkpoint_seconds=0)
     kept = pomdp_agents.load(tmp_path / "run")
@@ -173,35 +173,39 @@ def test_training_can_start_at_once_on_episodes_of_one_step(kind):
     assert weights(small(kind, env, random_steps=0, update_period=4).learn(16)).isfinite().all()
 
 
-@every_kind
-def test_another_device_is_refused(kind):
-    with pytest.raises(ValueError, match="compiled for the CPU"):
-        small(kind, TIGER, device="meta")
-
-
 def test_actions_come_back_from_their_spaces():
-    coder = ActionCoder("", spaces.MultiDiscrete([2, 3], start=[1, -1]))
+    coder = ActionCoder(spaces.MultiDiscrete([2, 3], start=[1, -1]))
     assert coder.to_space(np.array([0, 5])).tolist() == [[1, -1], [2, 1]]
     assert coder.from_space([[2, 0]]).tolist() == [4]
     with pytest.raises(ValueError, match="is not in"):
         coder.from_space([[3, 0]])
-    assert ActionCoder("", spaces.Box(2, 6)).from_space([[3.0]]).tolist() == [[-0.5]]
+    assert ActionCoder(spaces.Box(2, 6)).from_space([[3.0]]).tolist() == [[-0.5]]
 
 
 def test_a_full_replay_keeps_its_newest_rows_in_order():
-    replay = Replay(10, 1)
+    replay = Replay(10, 1, torch.device("cpu"))
     for time in range(23):
-        replay.add(Rows(*[np.array([time])] * 5), np.array([[time]]))
+        replay.add(Rows(*[np.array([time])] * 5))
+        replay.store(torch.tensor([[time]]), replay.length - 1)
     assert replay.rows.reward[:, 0].tolist() == list(range(15, 23))
     slices = replay.sample(8, 3)
     assert (slices.rows.reward.diff(dim=0) == 1).all()
     assert torch.equal(slices.memory[:, 0], slices.rows.reward[0].float())
 
 
-def test_two_hot_weights_keep_the_mean():
-    places, weights = two_hot(torch.tensor([-9.0, 0.0, 2.5]), torch.tensor([-1.0, 0.0, 10.0]))
-    found = torch.zeros(3, 3).scatter_add(1, places, weights)
-    assert found.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0.75, 0.25]]
+@pytest.mark.parametrize(("before", "after"), [(4, 1), (1, 4), (3, 5)])
+def test_a_replay_keeps_every_step_in_its_episode_at_another_width(before, after):
+    numbers = np.arange(40 * before).reshape(before, 40).T
+    first = (numbers % 7 == 0) | (numbers % 40 == 0)
+    replay = Replay(1000, 0, torch.device("cpu"))
+    replay.restore(Rows(*[numbers] * 4, first))
+    replay.rearrange(after)
+    rows = replay.rows
+    assert rows.first.shape[1] == after
+    assert set(rows.reward.flat) == set(numbers.flat)
+    assert rows.first[0].all()
+    assert set(rows.reward[rows.first]) == set(numbers[first])
+    assert ((np.diff(rows.reward, axis=0) == 1) | rows.first[1:]).all()
 
 
 def test_lambda_returns_match_a_hand_calculation():

@@ -8,9 +8,10 @@ import torch
 import pomdp_agents
 from pomdp_agents.model_based.coding import ActionCoder, ObservationCoder
 from pomdp_agents.model_based.latentplan.emission import Emission
-from pomdp_agents.model_based.latentplan.outcomes import Outcomes
+from pomdp_agents.model_based.latentplan.factored import filter_bits
 from pomdp_agents.model_based.latentplan.replayed import ReplayedBehaviour
-from pomdp_agents.model_based.replay import Rows, as_tensors
+from pomdp_agents.model_based.latentplan.settings import LatentPlanSettings
+from pomdp_agents.model_based.replay import Rows
 from pomdp_gym.wrappers import LatentObservation
 
 
@@ -22,16 +23,16 @@ def seeded():
 
 
 def emission_of(space, codes=1, atoms=0):
-    return Emission(ObservationCoder("", space), codes, atoms)
+    return Emission(ObservationCoder(space), codes, atoms)
 
 
 def test_bits_are_drawn_as_often_as_their_likelihood_says():
     emission = emission_of(gym.spaces.MultiBinary(6), codes=3)
-    emission.notice(torch.ones(1, 6))
+    emission.adapt(torch.ones(1, 6))
     parameters = 2 * torch.randn(1, emission.outputs)
     every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 6)
     probabilities = emission.log_likelihood(parameters, every).exp()
-    drawn = emission.draw(parameters.expand(20_000, -1), torch.rand(20_000, 7))
+    drawn = emission.sample(parameters.expand(20_000, -1), torch.rand(20_000, 7))
     assert probabilities.sum().item() == pytest.approx(1, abs=1e-4)
     moments = every.T @ (probabilities[:, None] * every)
     np.testing.assert_allclose(drawn.T @ drawn / len(drawn), moments, atol=0.015)
@@ -41,27 +42,22 @@ def test_a_real_value_that_recurs_is_drawn_exactly():
     emission, rows = emission_of(gym.spaces.Box(-9, 9), atoms=2), torch.randn(1000, 1)
     rows[:100] = 0.7
     emission.find_atoms(rows.numpy())
-    features = emission.notice(rows)
+    features, _ = emission.adapt(rows)
     assert features[:, :2].sum(0).tolist() == [100, 0]
     # The logits are of the code and of both atoms, and then come a mean and a width.
     parameters = torch.tensor([0.0, 0, -30, 0, 0]).expand(1000, -1)
-    drawn = emission.draw(parameters, torch.rand(1000, 4))
+    drawn = emission.sample(parameters, torch.rand(1000, 4))
     assert torch.isclose(drawn, features[0]).all(1).float().mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_the_likeliest_outcomes_keep_the_mean_reward_and_the_probability_of_going_on():
-    reward, ended = torch.tensor([[0, -100, 10, 10, -1.0]]).T, torch.tensor([[0, 1, 1, 0, 0]]).T > 0
-    outcomes, rows = Outcomes(1), Rows(None, None, reward, ended, None)
-    outcomes.notice(rows)
-    optimizer = torch.optim.Adam(outcomes.parameters(), 0.1)
-    for _ in range(200):
-        optimizer.zero_grad()
-        probabilities = outcomes.probabilities(torch.zeros(4, 1), None)
-        (-outcomes.log_likelihood(probabilities, rows).mean()).backward()
-        optimizer.step()
-    for weight, mean in ((1, -81 / 4), (0.1, 9.9 / 4)):
-        found = [each[0].item() for each in outcomes.expect(probabilities, weight)]
-        assert found == pytest.approx([mean, 0.5], rel=0.02)
+def test_the_bit_filter_matches_a_sum_over_all_bits():
+    probabilities, steps = [torch.rand(2, 3)], [torch.rand(4, 2, 1), *torch.rand(3, 4, 2, 3)]
+    every = torch.cartesian_prod(*[torch.tensor([0.0, 1.0])] * 3)
+    for base, slope, rises, stays in zip(*steps, strict=True):
+        last = probabilities[-1][:, None]
+        joint = torch.where(every > 0, last, 1 - last).prod(-1) * (base + slope @ every.T)
+        probabilities.append(torch.lerp(rises, stays, joint @ every / joint.sum(-1, keepdim=True)))
+    torch.testing.assert_close(filter_bits(probabilities[0], *steps), torch.stack(probabilities))
 
 
 def test_the_clock_and_the_traces_follow_the_episode():
@@ -95,7 +91,7 @@ def test_a_slice_is_filtered_as_single_steps_are(settings):
 
 def test_looking_does_not_move_a_factored_belief_on_average():
     model = briefly_trained(latent="factored", factors=3).model
-    model.observation.layers()[0].bias[-2:] = -100  # No bit flips.
+    model.observation.linears[0].bias[-2:] = -100  # No bit flips.
     belief = torch.tensor([[0.3, 0.6, 0.9, 0, 0, 1]]).expand(20_000, -1)
     after = model.imagine(belief, torch.zeros(20_000, dtype=torch.long), model.noise(belief))
     assert after.beliefs[:, 0].std() > 0.05
@@ -110,14 +106,11 @@ def test_real_backups_find_the_best_values_from_random_play():
     for time in range(1, 6):
         first[time] = cells[time - 1] == 2
         cells[time] = ~first[time] * (cells[time - 1] + actions[time])
-    rows = as_tensors(Rows(cells, actions, np.float32(cells == 2), cells == 2, first))
-    behaviour = ReplayedBehaviour(3, 16, ActionCoder("", gym.spaces.Discrete(2)), 0.5)
-    optimizer = torch.optim.Adam(behaviour.network.parameters(), 0.01)
+    rows = Rows(*map(torch.tensor, (cells, actions, np.float32(cells == 2), cells == 2, first)))
+    options = LatentPlanSettings(discount=0.5, width=16, value_learning_rate=0.01)
+    behaviour = ReplayedBehaviour(3, ActionCoder(gym.spaces.Discrete(2)), options)
     for _ in range(500):
-        optimizer.zero_grad()
-        behaviour.losses(torch.eye(3)[cells], rows)["value"].backward()
-        optimizer.step()
-        behaviour.settle()
+        behaviour.learn(torch.eye(3)[cells], rows)
     np.testing.assert_allclose(behaviour.value(torch.eye(3)[:2]), [0.5, 1], atol=0.02)
     np.testing.assert_allclose(behaviour.advantages(torch.eye(3)[:2])[:, 0], [-0.25, -0.5], 0.1)
 

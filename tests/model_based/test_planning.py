@@ -6,9 +6,10 @@ from torch.nn import functional
 
 import pomdp_agents
 from pomdp_agents.model_based.coding import ActionCoder
-from pomdp_agents.model_based.latentplan.cem import Budget, ContinuousSearch, DiscreteSearch
+from pomdp_agents.model_based.latentplan.cem import CEMBudget, ContinuousCEM, DiscreteCEM
 from pomdp_agents.model_based.latentplan.imagined import ImaginedChoices, ImaginedControl
 from pomdp_agents.model_based.latentplan.interface import Imagined, LatentModel
+from pomdp_agents.model_based.latentplan.settings import LatentPlanSettings
 from pomdp_agents.model_based.latentplan.tabular import TrueModel
 from pomdp_gym.memory import belief_probe, markov_check
 from pomdp_gym.wrappers import LatentObservation
@@ -17,8 +18,8 @@ TIGER = "pomdp/Tiger-v0"
 LISTEN, OPEN_LEFT, OPEN_RIGHT = range(3)
 
 
-def seeded():
-    return torch.Generator().manual_seed(0)
+def options(discount):
+    return LatentPlanSettings(discount=discount, width=4)
 
 
 class Hasty(ImaginedChoices):
@@ -32,9 +33,9 @@ class Hasty(ImaginedChoices):
 @pytest.mark.parametrize(("horizon", "at_a_lead_of_two"), [(1, OPEN_RIGHT), (8, LISTEN)])
 def test_a_long_enough_plan_sees_the_use_of_listening(horizon, at_a_lead_of_two):
     env = gym.make(TIGER)
-    behaviour = Hasty(2, 4, ActionCoder("", env.action_space), 0.95)
-    budget = Budget(horizon, 16, 2, 256)
-    search = DiscreteSearch(TrueModel(env.unwrapped.model), behaviour, budget, seeded())
+    behaviour = Hasty(2, ActionCoder(env.action_space), options(0.95))
+    budget = CEMBudget(horizon, 16, 2, 256)
+    search = DiscreteCEM(TrueModel(env.unwrapped.model), behaviour, budget, seed=0, caution=1)
     left = 1 / (1 + (0.15 / 0.85) ** torch.tensor([0.0, 2, 3, -3]))
     with torch.no_grad():
         actions = search.actions(torch.stack([left, 1 - left], 1))
@@ -55,10 +56,10 @@ class Bowl(LatentModel):
 
 
 def test_continuous_plans_find_the_best_action_through_shared_noise():
-    behaviour = ImaginedControl(2, 4, ActionCoder("", gym.spaces.Box(-1, 1, (2,))), 0.9)
+    behaviour = ImaginedControl(2, ActionCoder(gym.spaces.Box(-1, 1, (2,))), options(0.9))
     targets = torch.tensor([[0.2, -0.1], [-0.15, 0.0]])
     with torch.no_grad():
-        search = ContinuousSearch(Bowl(), behaviour, Budget(1, 64, 8, 2), seeded(), caution=0)
+        search = ContinuousCEM(Bowl(), behaviour, CEMBudget(1, 64, 8, 2), seed=0, caution=0)
         actions = search.actions(targets)
     np.testing.assert_allclose(actions, targets, atol=0.02)
 

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from ...networks.optimizers import LaProp, optimizer_step
 from ..agent import ModelBased
+from ..replay import Rows
 from .behaviour import ActorCritic
-from .heads import LaProp
 from .settings import DreamerSettings
 from .world import WorldModel
 
@@ -17,47 +18,49 @@ class Dreamer(ModelBased[DreamerSettings]):
     settings_class = DreamerSettings
 
     def build(self) -> None:
-        self.world = WorldModel(self.observations, self.actions, self.options)
-        self.behaviour = ActorCritic(self.world.size, self.actions, self.options)
+        options = self.options
+        self.world = WorldModel(self.observations, self.actions, options)
+        self.latent_size = self.stored_size = self.world.rssm.size
+        self.behaviour = ActorCritic(self.latent_size, self.actions, options)
         self.networks = nn.ModuleDict({"world": self.world, "behaviour": self.behaviour})
-        self.optimizers = [
-            LaProp({"params": part.parameters()} for part in self.networks.children())
+        rates = {self.world: options.learning_rate, self.behaviour: options.behaviour_learning_rate}
+        groups = [
+            {"params": network.parameters(), "lr": rate}
+            for part, rate in rates.items()
+            for network in part.children()
         ]
-
-    @property
-    def stored_size(self) -> int:
-        return self.world.size
+        self.optimizers = [LaProp(groups)]
 
     def observe(
         self,
-        latents: Tensor | None,
+        latents: Tensor,
         actions: Tensor,
         rows: Tensor,
         first: Tensor,
         generator: torch.Generator | None = None,
     ) -> Tensor:
-        states = rows.new_zeros(len(rows), self.world.size) if latents is None else latents
-        return self.world.observe(states, actions, rows, first, generator)
+        uniform = torch.rand(1, len(rows), self.options.latents, generator=generator).to(rows)
+        # Only the trained agent has a generator of its own.
+        if generator is not None and not self.options.sample_latents:
+            uniform.fill_(0.5)
+        states, _ = self.world.observe(latents, actions[None], rows[None], first[None], uniform)
+        return states[0]
 
     def choose(self, latents: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
-        likeliest = not self.options.sample_actions
-        return self.behaviour.clipped(
-            self.behaviour.draw(latents, generator, masks, likeliest=likeliest)
-        )
+        mode = not self.options.sample_actions
+        return self.behaviour.clipped(self.behaviour.sample(latents, generator, masks, mode=mode))
 
     def explore(self, latents: Tensor, first: Tensor) -> Tensor:
-        return self.behaviour.clipped(self.behaviour.draw(latents))
+        return self.behaviour.clipped(self.behaviour.sample(latents))
 
-    def improve(self, updates: int, latents: Tensor) -> Tensor:
-        options, (optimizer,) = self.options, self.optimizers
-        self.anneal(options.learning_rate, options.behaviour_learning_rate)
-        for _ in range(updates):
-            slices = self.replay.sample(options.batch_size, options.slice_length + 1).onward()
-            losses, states = self.world.losses(slices)
-            if self.steps >= options.random_steps + options.model_only_steps:
-                losses |= self.behaviour.losses(
-                    self.world, states, slices.rows, self.penalty_weight
-                )
-            self.descend(optimizer, losses)
-            self.replay.refresh(slices, states)
+    def update(self, latents: Tensor) -> Tensor:
+        options = self.options
+        slices = self.replay.sample(options.batch_size, options.slice_length + 1)
+        # The memory is that after the first row.
+        rows = Rows(*(column[1:] for column in slices.rows))
+        losses, states = self.world.losses(slices.memory, rows)
+        if self.steps >= options.random_steps + options.model_only_steps:
+            losses |= self.behaviour.losses(self.world, states, rows, self.penalty_weight)
+        self.losses |= optimizer_step(self.optimizers[0], losses)
+        self.replay.store(states, slices.times[1:], slices.lanes)
         return latents

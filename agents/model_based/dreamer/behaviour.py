@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Normal
 
+from ...networks.functions import lambda_advantages, sample_categorical, weigh_penalties
+from ...networks.heads import TwoHotHead, head
+from ...networks.optimizers import polyak_update
 from ..coding import ActionCoder
-from ..layers import follow, weigh_penalties
-from ..perceptron import as_array
 from ..replay import Rows
-from . import cells
-from .heads import TwoHotHead, head
 from .settings import DreamerSettings
 from .world import WorldModel
 
-_SLOW_RATE = 0.02
+_TARGET_RATE = 0.02
 _SPAN_RATE = 0.01
+_LEAST_DEVIATION = 0.1
 
 
 class ActorCritic(nn.Module):
@@ -26,35 +26,36 @@ class ActorCritic(nn.Module):
 
     def __init__(self, size: int, actions: ActionCoder, options: DreamerSettings) -> None:
         super().__init__()
-        self._discrete, self._options = bool(actions.count), options
-        self._action_size = actions.size
+        self._actions, self._options = actions, options
         sizes = size, options.width, options.width
-        outputs = actions.count or 2 * actions.size
-        self.actor = head(*sizes, outputs, output_scale=0.01)
+        self.actor = head(*sizes, actions.count or 2 * actions.size, output_scale=0.01)
         self.critic = TwoHotHead(*sizes)
-        self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
+        self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("span", torch.tensor(0.0))
 
-    def draw(
+    def sample(
         self,
         states: Tensor,
         generator: torch.Generator | None = None,
         masks: Tensor | None = None,
         *,
-        likeliest: bool = False,
+        mode: bool = False,
     ) -> Tensor:
-        """Actions. Continuous ones are still to be clipped."""
+        """Actions, or the likeliest if `mode`. Continuous ones are still to be clipped."""
         outputs: Tensor = self.actor(states)
+        if not self._actions.count:
+            mean, deviation = _normal(outputs)
+            noise = 0 if mode else torch.randn(mean.shape, generator=generator).to(mean)
+            return mean + deviation * noise
         if masks is not None:
             outputs = outputs.masked_fill(~masks, -torch.inf)
-        if likeliest:
-            return outputs.argmax(-1) if self._discrete else _normal(outputs)[0]
-        noise = self._noise((len(states),), generator).numpy()
-        drawn = torch.from_numpy(cells.draw_actions(as_array(outputs), noise, self._discrete))
-        return drawn.argmax(-1) if self._discrete else drawn
+        if mode:
+            return outputs.argmax(-1)
+        uniform = torch.rand(len(states), generator=generator).to(outputs)
+        return sample_categorical(outputs.softmax(-1), uniform)
 
     def clipped(self, actions: Tensor) -> Tensor:
-        return actions if self._discrete else actions.clamp(-1, 1)
+        return actions if self._actions.count else actions.clamp(-1, 1)
 
     def losses(
         self, world: WorldModel, replayed: Tensor, rows: Rows[Tensor], penalty_weight: float
@@ -64,49 +65,54 @@ class ActorCritic(nn.Module):
         replayed, rows = replayed[-last:], Rows(*(column[-last:] for column in rows))
         rows = rows._replace(reward=weigh_penalties(rows.reward, penalty_weight))
         with torch.no_grad():
-            starts = replayed.flatten(0, 1)
-            noise = self._noise((self._options.imagined_steps, len(starts)), None)
-            states, actions = world.imagine(starts, self.actor, noise)
+            states, actions = self._imagine(world, replayed.flatten(0, 1))
             continuing = world.continuing(states)[..., 0].sigmoid()
             weights = continuing.cumprod(0)[:-1]
             rewards = world.rewards(states, penalty_weight)
-            slow_values = self.slow_critic(states[:-1])
+            target_values = self.target_critic(states[:-1])
         logits = self.critic.logits(states)
         values = self.critic.mean(logits.detach())
         returns = lambda_returns(rewards, continuing, values, self._options.td_lambda)
         low, high = returns.quantile(returns.new_tensor([0.05, 0.95]))
         self.span.lerp_(high - low, _SPAN_RATE)
         advantages = (returns - values[:-1]) / self.span.clamp(min=1)
-        likelihood, entropy = self._likelihood_and_entropy(states[:-1], actions)
-        gain = advantages * likelihood + self._options.entropy * entropy
-        follow(self.slow_critic, self.critic, _SLOW_RATE)
+        log_probability, entropy = self._log_probability_and_entropy(states[:-1], actions)
+        objective = advantages * log_probability + self._options.entropy * entropy
+        polyak_update(self.target_critic.parameters(), self.critic.parameters(), _TARGET_RATE)
         losses = {
-            "policy": -(weights * gain).mean(),
-            "value": (weights * self.critic.loss(logits[:-1], returns, slow_values)).mean(),
+            "policy": -(weights * objective).mean(),
+            "value": (weights * self.critic.loss(logits[:-1], returns, target_values)).mean(),
         }
         if len(replayed) > 1 and (weight := self._options.replay_value):
             imagined = returns[0].view(replayed.shape[:2])
             losses["replay_value"] = weight * self._replay_loss(replayed, rows, imagined)
         return losses
 
-    def _noise(self, shape: tuple[int, ...], generator: torch.Generator | None) -> Tensor:
-        if self._discrete:
-            return torch.rand(*shape, 1, generator=generator)
-        return torch.randn(*shape, self._action_size, generator=generator)
+    def _imagine(self, world: WorldModel, starts: Tensor) -> tuple[Tensor, Tensor]:
+        """The states, the starts first, and the features of the actions between them."""
+        states, actions = [starts], []
+        shape = self._options.imagined_steps, len(starts), self._options.latents
+        for uniform in torch.rand(shape, device=starts.device):
+            actions.append(self._actions.features(self.sample(states[-1])))
+            states.append(world.rssm.imagine(states[-1], self.clipped(actions[-1]), uniform))
+        return torch.stack(states), torch.stack(actions)
 
     def _replay_loss(self, states: Tensor, rows: Rows[Tensor], imagined: Tensor) -> Tensor:
         """The critic on real rewards, bootstrapping from the imagined returns."""
         ended = rows.first.roll(-1, 0)
-        traces = self._options.td_lambda * ~ended
         continuing = ~rows.terminated * self._options.discount
-        returns = lambda_returns(rows.reward, continuing, imagined, traces)
-        slow_values = self.slow_critic(states[:-1].detach())
-        losses = self.critic.loss(self.critic.logits(states[:-1]), returns, slow_values)
+        returns = lambda_returns(
+            rows.reward, continuing, imagined, self._options.td_lambda * ~ended
+        )
+        target_values = self.target_critic(states[:-1].detach())
+        losses = self.critic.loss(self.critic.logits(states[:-1]), returns, target_values)
         return (losses * ~ended[:-1]).mean()
 
-    def _likelihood_and_entropy(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    def _log_probability_and_entropy(
+        self, states: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Tensor]:
         outputs = self.actor(states)
-        if self._discrete:
+        if self._actions.count:
             # torch is slow along a short last axis.
             logs = outputs.movedim(-1, 0).log_softmax(0)
             return (logs * actions.movedim(-1, 0)).sum(0), -(logs.exp() * logs).sum(0)
@@ -115,19 +121,14 @@ class ActorCritic(nn.Module):
 
 
 def lambda_returns(
-    rewards: Tensor, continuing: Tensor, values: Tensor, traces: Tensor | float
+    rewards: Tensor, continuing: Tensor, values: Tensor, td_lambda: Tensor | float
 ) -> Tensor:
     """The return from each state but the last. Row t holds the reward for arriving in state t."""
-    traces = torch.as_tensor(traces).to(values).expand_as(values)
-    returns = [values[-1]]
-    for time in range(len(values) - 1, 0, -1):
-        returns.append(
-            rewards[time] + continuing[time] * values[time].lerp(returns[-1], traces[time])
-        )
-    return torch.stack(returns[:0:-1])
+    td_errors = (rewards + continuing * values)[1:] - values[:-1]
+    return values[:-1] + lambda_advantages(td_errors, (continuing * td_lambda)[1:])
 
 
 def _normal(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the standard deviation, which starts near its largest, 1."""
     mean, width = outputs.chunk(2, -1)
-    width = (width + cells.DEVIATION_BIAS).sigmoid()
-    return mean.tanh(), cells.LEAST_DEVIATION + (1 - cells.LEAST_DEVIATION) * width
+    return mean.tanh(), _LEAST_DEVIATION + (1 - _LEAST_DEVIATION) * (width + 2).sigmoid()

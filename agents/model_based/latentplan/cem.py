@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..layers import pick
+from ...networks.functions import sample_categorical
 from .interface import LatentModel
 from .values import Behaviour, DiscreteBehaviour
 
@@ -34,29 +34,25 @@ _LEAST_GAIN = 0.1
 _LEAST_SHARE = 0.1
 
 
-class Budget(NamedTuple):
+class CEMBudget(NamedTuple):
     horizon: int
     candidates: int
     iterations: int
     samples: int
 
 
-class Search(ABC, Generic[B]):
+class CEM(ABC, Generic[B]):
     """One search from each of some beliefs. Plans are [belief, candidate, step, ...].
 
-    Every belief meets the same random numbers, so its answer does not depend on the others.
+    With a seed, every belief meets the same random numbers, so its answer does not depend on the
+    others. They are drawn on the CPU, so it does not depend on the device either.
     """
 
     def __init__(
-        self,
-        model: LatentModel,
-        behaviour: B,
-        budget: Budget,
-        generator: torch.Generator | None,
-        caution: float = 1.0,
+        self, model: LatentModel, behaviour: B, budget: CEMBudget, seed: int | None, caution: float
     ) -> None:
         self.model, self.behaviour, self.budget = model, behaviour, budget
-        self.generator, self.caution = generator, caution
+        self.seed, self.caution = seed, caution
 
     @abstractmethod
     def begin(self, beliefs: Tensor, masks: Tensor | None) -> Tensor:
@@ -68,7 +64,7 @@ class Search(ABC, Generic[B]):
 
     @abstractmethod
     def carry_out(self, departures: Tensor, beliefs: Tensor) -> tuple[Tensor, Tensor]:
-        """The actions of one step of some plans, and what the policy expects each to lose."""
+        """The actions of one step of some plans, and the regret that the policy expects of each."""
 
     @abstractmethod
     def least_gain(self, returns: Tensor) -> Tensor:
@@ -76,11 +72,11 @@ class Search(ABC, Generic[B]):
 
     def actions(self, beliefs: Tensor, masks: Tensor | None = None) -> Tensor:
         group = max(_ROWS_AT_ONCE // (self.budget.candidates * self.budget.samples), 1)
-        state = None if self.generator is None else self.generator.get_state()
         chosen = []
         for start in range(0, len(beliefs), group):
-            if self.generator is not None and state is not None:
-                self.generator.set_state(state)
+            self._generator = (
+                None if self.seed is None else torch.Generator().manual_seed(self.seed)
+            )
             part = slice(start, start + group)
             chosen.append(self._search(beliefs[part], None if masks is None else masks[part]))
         return torch.cat(chosen)
@@ -91,20 +87,17 @@ class Search(ABC, Generic[B]):
         beliefs = beliefs.repeat_interleave(plans.shape[1] * samples, 0)
         total, weight = beliefs.new_zeros(len(beliefs)), beliefs.new_ones(len(beliefs))
         for departures in plans.flatten(0, 1).repeat_interleave(samples, 0).unbind(1):
-            noise = self._stratified(samples).repeat(rollouts, 1)
-            actions, doubt = self.carry_out(departures, beliefs)
+            noise = self._stratified(samples).to(beliefs).repeat(rollouts, 1)
+            actions, regret = self.carry_out(departures, beliefs)
             reward, continuing, beliefs = self.model.imagine(beliefs, actions, noise)
-            total += weight * (reward - self.caution * doubt)
+            total += weight * (reward - self.caution * regret)
             weight *= self.behaviour.discount * continuing
         total += weight * self.behaviour.value(self.model.features(beliefs))
         return total.view(*plans.shape[:2], samples)
 
-    def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self.generator)
-
     def _search(self, beliefs: Tensor, masks: Tensor | None) -> Tensor:
         plans = self.begin(beliefs, masks)
-        own, each = plans[:, 0], torch.arange(len(beliefs))[:, None]
+        own, each = plans[:, 0], torch.arange(len(beliefs), device=beliefs.device)[:, None]
         for iteration in range(self.budget.iterations):
             scores = self.returns(beliefs, plans, self.budget.samples).mean(-1)
             ranks = scores.argsort(dim=1, descending=True, stable=True)
@@ -129,11 +122,11 @@ class Search(ABC, Generic[B]):
 
     def _stratified(self, samples: int) -> Tensor:
         """A Latin hypercube: each column has one number in each of `samples` equal intervals."""
-        shape = samples, self.model.noise_size
-        return (self.uniform(*shape).argsort(0) + self.uniform(*shape)) / samples
+        order, offsets = torch.rand(2, samples, self.model.noise_size, generator=self._generator)
+        return (order.argsort(0) + offsets) / samples
 
 
-class DiscreteSearch(Search[DiscreteBehaviour]):
+class DiscreteCEM(CEM[DiscreteBehaviour]):
     """A step of a plan is an action, or one more symbol that means to follow the policy."""
 
     def least_gain(self, returns: Tensor) -> Tensor:
@@ -151,16 +144,15 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         self._probabilities[:, 0] = functional.pad(preferences.softmax(-1), (0, 1))
         # The likeliest actions are each tried once, with the policy after them.
         likeliest, ranked = preferences.topk(min(count, self.budget.candidates))
-        self._best = ranked[:, :1]
         listed = ranked.new_full((*ranked.shape, self.budget.horizon), count)
-        listed[:, :, 0] = torch.where(likeliest.isfinite(), ranked, self._best)
+        listed[:, :, 0] = torch.where(likeliest.isfinite(), ranked, ranked[:, :1])
         spare = self.budget.candidates - ranked.shape[1] if self.budget.horizon > 1 else 0
-        return torch.cat([listed, self._draw(spare)], 1)
+        return torch.cat([listed, self._sample(spare)], 1)
 
     def resample(self, elites: Tensor) -> Tensor:
         frequencies = functional.one_hot(elites, self._probabilities.shape[-1]).float().mean(1)
         self._probabilities = frequencies.lerp(self._probabilities, _SMOOTHING)
-        return self._draw(self.budget.candidates)
+        return self._sample(self.budget.candidates)
 
     def carry_out(self, departures: Tensor, beliefs: Tensor) -> tuple[Tensor, Tensor]:
         advantages = self.behaviour.advantages(self.model.features(beliefs))
@@ -168,16 +160,12 @@ class DiscreteSearch(Search[DiscreteBehaviour]):
         actions = torch.where(departures == self.behaviour.actions.count, own, departures)
         return actions, best - advantages.gather(1, actions[:, None])[:, 0]
 
-    def _draw(self, count: int) -> Tensor:
-        uniform = self.uniform(count, self.budget.horizon)
-        plans = pick(self._probabilities[:, None], uniform)
-        # Rounding can draw the last symbol at probability 0, and the first step must heed the mask.
-        first = plans[:, :, 0]
-        plans[:, :, 0] = torch.where(first == self.behaviour.actions.count, self._best, first)
-        return plans
+    def _sample(self, count: int) -> Tensor:
+        uniform = torch.rand(count, self.budget.horizon, generator=self._generator)
+        return sample_categorical(self._probabilities[:, None], uniform.to(self._probabilities))
 
 
-class ContinuousSearch(Search[Behaviour]):
+class ContinuousCEM(CEM[Behaviour]):
     """A step of a plan is added to the policy's action."""
 
     def least_gain(self, returns: Tensor) -> Tensor:
@@ -188,20 +176,20 @@ class ContinuousSearch(Search[Behaviour]):
             len(beliefs), self.budget.horizon, self.behaviour.actions.size
         )
         self._spread = torch.full_like(self._mean, _FIRST_SPREAD)
-        plans = self._draw()
+        plans = self._sample()
         plans[:, 0] = 0
         return plans
 
     def resample(self, elites: Tensor) -> Tensor:
         self._mean = elites.mean(1)
         self._spread = elites.std(1).lerp(self._spread, _SMOOTHING)
-        return self._draw()
+        return self._sample()
 
     def carry_out(self, departures: Tensor, beliefs: Tensor) -> tuple[Tensor, Tensor]:
         actions = self.behaviour.policy(self.model.features(beliefs)) + departures
         return actions.clamp(-1, 1), beliefs.new_zeros(len(beliefs))
 
-    def _draw(self) -> Tensor:
+    def _sample(self) -> Tensor:
         shape = self.budget.candidates, *self._mean.shape[1:]
-        normal = torch.randn(shape, generator=self.generator)
+        normal = torch.randn(shape, generator=self._generator).to(self._mean)
         return self._mean[:, None] + self._spread[:, None] * normal

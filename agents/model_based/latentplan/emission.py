@@ -2,6 +2,7 @@
 
 A category is one-hot. A real number is standardised, and has a bit for each of its atoms: exact
 values that keep recurring, such as a flag's or a noiseless sensor's, which no density could fit.
+An image is the reals of its embedding by an autoencoder, so that imagination draws no pixels.
 """
 
 import math
@@ -13,9 +14,10 @@ from torch.nn import functional
 
 from pomdp_gym.core.arrays import Array
 
+from ...networks.functions import sample_categorical
+from ...networks.heads import BitGroups
+from ...networks.images import ImageAutoencoder
 from ..coding import ObservationCoder
-from ..layers import pick
-from .bits import BitGroups
 
 # These three are in units of a number's spread.
 _LEAST_DEVIATION = 0.002
@@ -24,8 +26,11 @@ _ATOM_RADIUS = 1e-4
 _SPREAD_RATE = 0.002
 _LEAST_ATOM_SHARE = 0.004
 _LEAST_ATOM_COUNT = 8
-# An image would have too many.
 _MOST_REALS_WITH_ATOMS = 32
+_EMBEDDING_SIZE = 16
+_IMAGES_PER_UPDATE = 64
+# Without it, the few embeddings of a discrete world would have an unbounded density.
+_EMBEDDING_NOISE = 0.2
 
 
 class Emission(nn.Module):
@@ -46,9 +51,13 @@ class Emission(nn.Module):
 
     def __init__(self, coder: ObservationCoder, codes: int, atoms: int) -> None:
         super().__init__()
-        self._coder, self.reals = coder, coder.reals
-        atoms = atoms if coder.reals <= _MOST_REALS_WITH_ATOMS else 0
-        self.size = coder.feature_size + coder.reals * atoms
+        self._coder = coder
+        self.images = nn.ModuleList(
+            ImageAutoencoder(each, _EMBEDDING_SIZE) for each in coder.images
+        )
+        self.reals = coder.reals + _EMBEDDING_SIZE * len(self.images)
+        atoms = 0 if self.images or self.reals > _MOST_REALS_WITH_ATOMS else atoms
+        self.size = coder.feature_size - coder.reals + self.reals * (1 + atoms)
         self.bits = self.size - self.reals
         # A mixture of distributions over one category is no richer than one of them.
         self.codes = 1 if coder.symbols else codes
@@ -61,7 +70,7 @@ class Emission(nn.Module):
 
     def find_atoms(self, rows: Array) -> None:
         """Fix the atoms, from a sample of observations."""
-        if not len(rows):
+        if not len(rows) or not self.atoms.numel():
             return
         for real, values in enumerate(rows[:, rows.shape[1] - self.reals :].T):
             values = np.sort(values)
@@ -75,24 +84,34 @@ class Emission(nn.Module):
                     self.atoms[real, slot], self.radii[real, slot] = atom, radius
                     counts[np.abs(values - atom) <= 2 * radius] = 0
 
-    def notice(self, rows: Tensor) -> Tensor:
-        """Adapt to some more observations, and return their features."""
-        if self.reals:
-            values = rows[..., -self.reals :].flatten(0, -2)
-            rate = torch.where(self.spread > 0, _SPREAD_RATE, 1.0)
-            self.centre.lerp_(values.median(0).values, rate)
-            self.spread.lerp_((values - self.centre).abs().mean(0), rate)
-        features = self.features(rows)
-        self.groups.notice(features[..., : self.bits].flatten(0, -2))
-        return features
+    def adapt(self, rows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Learn from some observations: their features, and the losses of any autoencoders."""
+        flat, losses = rows.flatten(0, -2), {}
+        if reals := self._coder.reals:
+            values = self._coder.split(self._coder.features(flat))[-1]
+            centre, spread = self.centre[:reals], self.spread[:reals]
+            rate = torch.where(spread > 0, _SPREAD_RATE, 1.0)
+            centre.lerp_(values.median(0).values, rate)
+            spread.lerp_((values - centre).abs().mean(0), rate)
+        for index, pixels in enumerate(self._coder.pixels(flat)):
+            pixels = pixels[torch.randperm(len(pixels))[:_IMAGES_PER_UPDATE]]
+            embeddings = _noisy(self.images[index](pixels))
+            losses[f"image_{index}"] = self.images[index].loss(embeddings, pixels)
+        features = self.features(rows, noisy=True)
+        self.groups.adapt(features[..., : self.bits].flatten(0, -2))
+        return features, losses
 
-    def features(self, rows: Tensor) -> Tensor:
+    @torch.no_grad()
+    def features(self, rows: Tensor, *, noisy: bool = False) -> Tensor:
         features = self._coder.features(rows)
         if not self.reals:
             return features
-        bits, values = features[..., : -self.reals], features[..., -self.reals :]
+        *bits, values = self._coder.split(features)
+        for autoencoder, pixels in zip(self.images, self._coder.pixels(rows), strict=True):
+            embeddings = autoencoder(pixels)
+            values = torch.cat([values, _noisy(embeddings) if noisy else embeddings], -1)
         at_atoms = (values[..., None] - self.atoms).abs() <= self.radii
-        return torch.cat([bits, at_atoms.flatten(-2), self._standard(values)], -1)
+        return torch.cat([*bits, at_atoms.flatten(-2), self._standard(values)], -1)
 
     def log_likelihood(self, parameters: Tensor, features: Tensor) -> Tensor:
         """E_q[log p(o | z)] − KL(q ‖ p) at the exact posterior q, which is log Σ p(z) p(o | z)."""
@@ -109,14 +128,14 @@ class Emission(nn.Module):
         prior = prior[..., 0]
         return (prior + likelihood).logsumexp(-1) - prior.logsumexp(-1)
 
-    def draw(self, parameters: Tensor, noise: Tensor) -> Tensor:
+    def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
         """Features, given 1 + `size` uniform numbers. Reals are differentiable, for the actor."""
         if self.codes > 1:
             mixture = self._by_code(parameters)
-            code = pick(mixture[..., 0].T.softmax(0).T, noise[:, 0])
+            code = sample_categorical(mixture[..., 0].T.softmax(0).T, noise[:, 0])
             parameters = mixture[torch.arange(len(mixture)), code]
         _, logits, mean, width = self._split(parameters)
-        bits = self.groups.draw(logits, noise[:, 1 : 1 + self.bits])
+        bits = self.groups.sample(logits, noise[:, 1 : 1 + self.bits])
         if not self.reals:
             return bits
         normal = torch.special.ndtri(noise[:, -self.reals :].clamp(1e-4, 1 - 1e-4))
@@ -142,3 +161,7 @@ class Emission(nn.Module):
 
 def _deviation(width: Tensor) -> Tensor:
     return functional.softplus(width) + _LEAST_DEVIATION
+
+
+def _noisy(embeddings: Tensor) -> Tensor:
+    return embeddings + _EMBEDDING_NOISE * torch.randn_like(embeddings)

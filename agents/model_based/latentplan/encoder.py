@@ -15,13 +15,13 @@ from .interface import LatentModel
 
 
 class Encoder:
-    """The belief of a model as it is now. Further training does not change it."""
+    """The belief of a model as it is now, on the CPU. Further training does not change it."""
 
     def __init__(
         self, model: LatentModel, observations: ObservationCoder, actions: ActionCoder
     ) -> None:
         self.space = Box(-np.inf, np.inf, (model.size,))
-        self._model = copy.deepcopy(model).requires_grad_(False)
+        self._model = copy.deepcopy(model).cpu()
         self._observations, self._actions = observations, actions
 
     def initial(self, observation: Any) -> Array:

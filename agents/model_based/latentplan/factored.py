@@ -12,30 +12,28 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..coding import ActionCoder, ObservationCoder
-from ..perceptron import Perceptron
+from ...networks.heads import OutcomeHead
+from ...networks.mlp import MLP
 from ..replay import Slices
-from .bit_filter import Steps, filter_bits
+from .emission import Emission
 from .interface import Imagined
 from .networked import NetworkModel
-from .outcomes import Outcomes
-from .settings import LatentPlanSettings
 
 _RARE_FLIP = -4.0
 _SURE = 1e-4
 _FEATURE_GAIN = 2.0
 # A pick that turns certain stops learning, even if it is wrong. So each action starts with a bit
-# of its own, what was observed moves the pick only slowly, and a penalty keeps the others in play.
+# of its own, what was observed moves the pick only slowly, and the pick's entropy is rewarded.
 _OWN_BIT = 4.0
 _PICK_GAIN = 0.2
-_HASTE = 0.01
+_PICK_ENTROPY = 0.01
 
 
-class _Step(NamedTuple):
+class _Prediction(NamedTuple):
     """What the network says of some steps. Each field is [time, row, ...]."""
 
     hidden: Tensor
-    logits: Tensor
+    pick_logits: Tensor
     plain: Tensor
     """The probability that z is each bit."""
     negated: Tensor
@@ -52,65 +50,65 @@ class _Step(NamedTuple):
         return torch.stack([1 - one, one])
 
 
-class FactoredModel(NetworkModel):
+class FactoredLatentModel(NetworkModel):
     trusted_steps = 10.0
 
-    def __init__(
-        self, observations: ObservationCoder, actions: ActionCoder, options: LatentPlanSettings
-    ) -> None:
-        super().__init__(observations, actions, options, options.factors, codes=1)
+    def build(self) -> None:
+        options, actions = self.options, self.actions.size
         width, picks = options.width, 2 * options.factors + 2
-        self.trunk = Perceptron(self.emission.size + actions.size, width, width)
-        self.picks = Perceptron(width + actions.size, picks, output_scale=1.0)
-        self.observation = Perceptron(width, 2 * self.emission.outputs + 2, output_scale=1.0)
-        self.outcomes = Outcomes(width, 2)
+        self.emission = Emission(self.observations, 1, options.atoms)
+        self.stored_size, self.size = options.factors, options.factors + self.emission.size
+        self.trunk = MLP(self.emission.size + actions, width, width)
+        self.picks = MLP(width + actions, picks, output_scale=1.0)
+        self.observation = MLP(width, 2 * self.emission.outputs + 2, output_scale=1.0)
+        self.outcomes = OutcomeHead(width, 2)
         self.start = nn.Parameter(torch.zeros(options.factors))
-        self.trunk.layers()[0].matrix.normal_(0, 0.5)
-        self.picks.layers()[0].matrix[width:] = _OWN_BIT * torch.eye(actions.size, picks)
+        nn.init.normal_(self.trunk.linears[0].weight, std=0.5)
+        self.picks.linears[0].weight.data[:, width:] = _OWN_BIT * torch.eye(picks, actions)
         # With both values of z alike, there would be no gradient to tell them apart.
-        self.observation.layers()[0].bias.normal_()[-2:] = _RARE_FLIP
+        self.observation.linears[0].bias.data.normal_()[-2:] = _RARE_FLIP
 
     def features(self, beliefs: Tensor) -> Tensor:
-        bits, seen = self._split(beliefs)
+        bits, seen = beliefs.tensor_split([self.stored_size], -1)
         return torch.cat([_FEATURE_GAIN * (2 * bits - 1), seen], -1)
 
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
-        (bits, last), seen = self._split(beliefs), self.emission.features(rows)
-        step = self._step(last[None], actions[None])
+        bits, last = beliefs.tensor_split([self.stored_size], -1)
+        step, seen = self._predict(last[None], actions[None]), self.emission.features(rows)
         return torch.cat([self._filter(bits, step, seen[None], first[None])[0][1], seen], -1)
 
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
-        bits, last = self._split(beliefs)
-        step = self._step(last[None], actions[None])
-        prior = step.prior(bits)[:, 0]
-        outcome = self.outcomes.probabilities(step.hidden[0], prior)
+        bits, last = beliefs.tensor_split([self.stored_size], -1)
+        step = self._predict(last[None], actions[None])
+        prior = step.prior(bits)
         if_zero, if_one = step.emissions[0].unbind(1)
-        emission = torch.where((noise[:, 0] < prior[0])[:, None], if_zero, if_one)
-        seen = self.emission.draw(emission, noise)
+        emission = torch.where((noise[:, 0] < prior[0, 0])[:, None], if_zero, if_one)
+        seen = self.emission.sample(emission, noise)
         after = torch.cat([self._filter(bits, step, seen[None], None)[0][1], seen], -1)
-        return Imagined(*self.outcomes.expect(outcome, self.penalty_weight), after)
+        outcomes = self._outcomes(step, prior)
+        return Imagined(*self.outcomes.mean(outcomes, self.penalty_weight), after)
 
     def beliefs(self, slices: Slices) -> Tensor:
         seen = self.emission.features(slices.rows.observation)
         return torch.cat([self._along(slices, seen)[1], seen], -1)
 
-    def losses(self, slices: Slices) -> dict[str, Tensor]:
-        step, bits, likelihoods = self._along(slices, self.notice(slices.rows))
+    def losses(self, slices: Slices, seen: Tensor, remaining: float) -> dict[str, Tensor]:
+        step, bits, likelihoods = self._along(slices, seen)
         prior = step.prior(bits[:-1])
         evidence = torch.logaddexp(*(prior.log() + likelihoods.movedim(-1, 0)))
-        outcome = self.outcomes.probabilities(step.hidden.flatten(0, 1), prior.flatten(1))
-        logs = step.logits.log_softmax(-1)
-        haste = _HASTE * self.remaining * (logs.exp() * logs).sum(-1).mean()
-        return self.bound(slices.rows, evidence.flatten(), outcome) | {"haste": haste}
+        losses = self.bound(slices.rows, evidence.flatten(), self._outcomes(step, prior))
+        logs = step.pick_logits.log_softmax(-1)
+        losses["pick_entropy"] = _PICK_ENTROPY * remaining * (logs.exp() * logs).sum(-1).mean()
+        return losses
 
-    def _along(self, slices: Slices, seen: Tensor) -> tuple[_Step, Tensor, Tensor]:
+    def _along(self, slices: Slices, seen: Tensor) -> tuple[_Prediction, Tensor, Tensor]:
         rows = slices.rows
-        step = self._step(seen[:-1], rows.action[1:])
+        step = self._predict(seen[:-1], rows.action[1:])
         bits = torch.where(rows.first[0, :, None], self.start.sigmoid(), slices.memory)
         return step, *self._filter(bits, step, seen[1:], rows.first[1:])
 
     def _filter(
-        self, bits: Tensor, step: _Step, seen: Tensor, first: Tensor | None
+        self, bits: Tensor, step: _Prediction, seen: Tensor, first: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The bits at first and after each step, and each observation's log-likelihood given z."""
         likelihoods = self.emission.log_likelihood(step.emissions, seen[..., None, :])
@@ -122,21 +120,36 @@ class FactoredModel(NetworkModel):
         if first is not None:
             start = self.start.sigmoid()
             rises, stays = (torch.where(first[..., None], start, each) for each in (rises, stays))
-        base, slope = (
-            1 + lead[..., 0] * (2 * step.least - 1),
-            2 * lead * (step.plain - step.negated),
-        )
-        return filter_bits(bits, Steps(base, slope, rises, stays)), likelihoods
+        base = 1 + lead * (2 * step.least[..., None] - 1)
+        slope = 2 * lead * (step.plain - step.negated)
+        return filter_bits(bits, base, slope, rises, stays), likelihoods
 
-    def _step(self, last: Tensor, actions: Tensor) -> _Step:
-        taken = self.taken(actions)
+    def _predict(self, last: Tensor, actions: Tensor) -> _Prediction:
+        taken = self.action_features(actions)
         hidden = self.trunk(torch.cat([last, taken], -1))
         logits = self.picks(torch.cat([_PICK_GAIN * hidden, taken], -1))
         plain, negated, constant = torch.split(logits.softmax(-1), [self.stored_size] * 2 + [2], -1)
         least = negated.sum(-1) + constant[..., 1]
         outputs = self.observation(hidden)
         emissions, flips = outputs[..., :-2].unflatten(-1, (2, -1)), outputs[..., -2:].sigmoid()
-        return _Step(hidden, logits, plain, negated, least, emissions, flips)
+        return _Prediction(hidden, logits, plain, negated, least, emissions, flips)
 
-    def _split(self, beliefs: Tensor) -> tuple[Tensor, Tensor]:
-        return beliefs[..., : self.stored_size], beliefs[..., self.stored_size :]
+    def _outcomes(self, step: _Prediction, prior: Tensor) -> Tensor:
+        given_z: Tensor = self.outcomes(step.hidden.flatten(0, 1))
+        return (given_z * prior.view(2, 1, -1)).sum(0)
+
+
+def filter_bits(bits: Tensor, base: Tensor, slope: Tensor, rises: Tensor, stays: Tensor) -> Tensor:
+    """[time + 1, row, bit] Each bit's probability of being 1, at first and after each step.
+
+    An observation's likelihood is in proportion to base + slope · bits. After it, a 0 becomes 1
+    with probability `rises`, and a 1 stays 1 with probability `stays`.
+    """
+    filtered = [bits]
+    for base_t, slope_t, rises_t, stays_t in zip(base, slope, rises, stays, strict=True):
+        weighted = slope_t * bits
+        evidence = base_t + weighted.sum(-1, keepdim=True)
+        posterior = bits.addcdiv(weighted * (1 - bits), evidence)
+        bits = rises_t.lerp(stays_t, posterior).clamp(0, 1)
+        filtered.append(bits)
+    return torch.stack(filtered)

@@ -1,10 +1,16 @@
-"""What the planner and the values need of a model, learned or true."""
+"""What the agent, the planner and the values need of a model, learned or true."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from ..replay import Replay
+
+BELIEFS_PER_UPDATE = 128
 
 
 class Imagined(NamedTuple):
@@ -26,10 +32,15 @@ class LatentModel(nn.Module, ABC):
 
     size: int
     """The length of a belief."""
+    stored_size = 0
+    """How much of each belief the replay keeps."""
     noise_size: int
     """The uniform numbers that `imagine` uses for each belief."""
     trusted_steps: float
     """The mean length of an imagined episode in training."""
+    penalty_weight = 1.0
+    """By which a network multiplies negative rewards in imagination."""
+    optimizers: Sequence[torch.optim.Optimizer] = ()
 
     @abstractmethod
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
@@ -39,10 +50,27 @@ class LatentModel(nn.Module, ABC):
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
         """A step that depends only on the arguments, so that plans can share their noise."""
 
+    def update(self, replay: Replay, steps: int, remaining: float) -> tuple[dict[str, float], bool]:
+        """Learn from the replay, given the steps so far and the part of the run still to come.
+
+        Returns:
+            The losses, and whether the latent states were replaced, so that old beliefs are void.
+        """
+        return {}, False
+
+    def sample_beliefs(self, replay: Replay) -> Tensor:
+        """Real beliefs to imagine from: by default, those at the start of some episodes."""
+        starts = (
+            np.argwhere(replay.rows.first) if replay.rows.first.any() else np.zeros((1, 2), int)
+        )
+        rows = replay.read(*starts[torch.randint(len(starts), (BELIEFS_PER_UPDATE,)).numpy()].T)
+        blank = rows.observation.new_zeros(BELIEFS_PER_UPDATE, self.size)
+        return self.observe(blank, rows.action, rows.observation, torch.ones_like(rows.first))
+
     def features(self, beliefs: Tensor) -> Tensor:
         """The beliefs as the value networks read them."""
         return beliefs
 
     def noise(self, beliefs: Tensor) -> Tensor:
         """Fresh noise for one step from each belief."""
-        return torch.rand(len(beliefs), self.noise_size)
+        return torch.rand(len(beliefs), self.noise_size, device=beliefs.device)

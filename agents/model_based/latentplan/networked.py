@@ -1,67 +1,98 @@
 """What the latent models that are fitted by gradient steps share."""
 
+import copy
 from abc import abstractmethod
 
+import torch
 from torch import Tensor
 
+from ...networks.heads import OutcomeHead
+from ...networks.optimizers import ClippedAdamW, optimizer_step, polyak_update
 from ..coding import ActionCoder, ObservationCoder
-from ..replay import Rows, Slices
+from ..replay import Replay, Rows, Slices
 from .emission import Emission
 from .interface import LatentModel
-from .outcomes import Outcomes
 from .settings import LatentPlanSettings
 
 # Fine control uses a small part of [−1, 1], to which a network would be slow to respond.
 _ACTION_GAIN = 4.0
+_POLYAK_RATE = 0.02
+_UNAVERAGED_UPDATES = 10
 
 
 class NetworkModel(LatentModel):
     """A belief is a memory of `stored_size` numbers, and then the last observation's features.
 
+    Gradient steps go to the copy `online`, and this model's weights are their Polyak average.
     The first row of a slice is only its context: the slice's memory is that after this row.
     """
 
-    outcomes: Outcomes
-    penalty_weight = 1.0
-    """Multiplies negative rewards in imagination."""
-    remaining = 1.0
-    """The part of the run that is still to come."""
+    emission: Emission
+    outcomes: OutcomeHead
+    updates: Tensor
 
     def __init__(
-        self,
-        observations: ObservationCoder,
-        actions: ActionCoder,
-        options: LatentPlanSettings,
-        stored_size: int,
-        codes: int,
+        self, observations: ObservationCoder, actions: ActionCoder, options: LatentPlanSettings
     ) -> None:
         super().__init__()
-        self._actions, self.options, self.stored_size = actions, options, stored_size
-        self.emission = Emission(observations, codes, options.atoms)
-        self.size, self.noise_size = stored_size + self.emission.size, 1 + self.emission.size
+        self.observations, self.actions, self.options = observations, actions, options
+        self.register_buffer("updates", torch.tensor(0))
+        self.build()
+        self.noise_size = 1 + self.emission.size
+        online = copy.deepcopy(self)
+        self.requires_grad_(False)
+        self.online = online
+        self.optimizers = [ClippedAdamW(online, options.learning_rate, options.weight_decay)]
+
+    @abstractmethod
+    def build(self) -> None:
+        """Set `size` and `stored_size`, and make `emission`, `outcomes` and the other networks."""
 
     @abstractmethod
     def beliefs(self, slices: Slices) -> Tensor:
         """The belief after each row."""
 
     @abstractmethod
-    def losses(self, slices: Slices) -> dict[str, Tensor]:
-        """The negative variational bound in its parts, and any other terms."""
+    def losses(self, slices: Slices, seen: Tensor, remaining: float) -> dict[str, Tensor]:
+        """The negative variational bound and any other terms, given the observations' features."""
 
-    def notice(self, rows: Rows[Tensor]) -> Tensor:
-        """Adapt to some more data, and return its observations' features."""
-        self.outcomes.notice(rows)
-        return self.emission.notice(rows.observation)
+    def update(self, replay: Replay, steps: int, remaining: float) -> tuple[dict[str, float], bool]:
+        online, updates = self.online, int(self.online.updates.add_(1))
+        if updates == 1:
+            stored = replay.rows
+            online.emission.find_atoms(stored.observation[~stored.first & ~stored.terminated])
+        slices = replay.sample(self.options.batch_size, self.options.slice_length)
+        online.outcomes.adapt(slices.rows.reward[1:], slices.rows.terminated[1:])
+        seen, image_losses = online.emission.adapt(slices.rows.observation)
+        losses = online.losses(slices, seen, remaining) | image_losses
+        values = optimizer_step(self.optimizers[0], losses)
+        # This model's own tensors come first, before those of `online`.
+        rate = max(_POLYAK_RATE, min(_UNAVERAGED_UPDATES / updates, 1))
+        polyak_update(self.parameters(), online.parameters(), rate)
+        for original, copied in zip(online.buffers(), self.buffers(), strict=False):
+            copied.copy_(original)
+        return values, False
 
-    def taken(self, actions: Tensor) -> Tensor:
-        return self._actions.features(actions) if self._actions.count else _ACTION_GAIN * actions
+    @torch.no_grad()
+    def sample_slices(self, replay: Replay) -> tuple[Rows[Tensor], Tensor]:
+        """Some slices of replay and the beliefs along them, which replace the stored ones."""
+        slices = replay.sample(self.options.batch_size, self.options.slice_length)
+        beliefs = self.beliefs(slices)
+        replay.store(beliefs, slices.times, slices.lanes)
+        return slices.rows, beliefs
 
-    def bound(
-        self, rows: Rows[Tensor], evidence: Tensor, probabilities: Tensor
-    ) -> dict[str, Tensor]:
+    def sample_beliefs(self, replay: Replay) -> Tensor:
+        rows, beliefs = self.sample_slices(replay)
+        return beliefs[0] if rows.terminated.all() else beliefs[~rows.terminated]
+
+    def action_features(self, actions: Tensor) -> Tensor:
+        return self.actions.features(actions) if self.actions.count else _ACTION_GAIN * actions
+
+    def bound(self, rows: Rows[Tensor], evidence: Tensor, outcomes: Tensor) -> dict[str, Tensor]:
         """Given each later row's log-likelihood, and the probabilities of its outcomes."""
         stepped, terminated = ~rows.first[1:].flatten(), rows.terminated[1:].flatten()
+        likelihood = self.outcomes.log_likelihood(outcomes, rows.reward[1:], terminated)
         return {
             "observation": -(evidence * (stepped & ~terminated)).mean(),
-            "outcome": -(self.outcomes.log_likelihood(probabilities, rows) * stepped).mean(),
+            "outcome": -(likelihood * stepped).mean(),
         }

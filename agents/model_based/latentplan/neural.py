@@ -11,14 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..coding import ActionCoder, ObservationCoder
-from ..perceptron import Perceptron
+from ...networks.heads import OutcomeHead
+from ...networks.memory import GRU
+from ...networks.mlp import MLP
 from ..replay import Slices
+from .emission import Emission
 from .interface import Imagined
 from .networked import NetworkModel
-from .outcomes import Outcomes
-from .recurrence import scan
-from .settings import LatentPlanSettings
 
 _CONSISTENCY_STEPS = 3
 _CONSISTENCY_STRIDE = 6
@@ -30,56 +29,53 @@ _HAZARD_GAIN = 10.0
 class NeuralModel(NetworkModel):
     trusted_steps = 3.0
 
-    def __init__(
-        self, observations: ObservationCoder, actions: ActionCoder, options: LatentPlanSettings
-    ) -> None:
-        self._units = units = options.memory_size
-        self._traces = (observations.feature_size - observations.reals) * (options.recency > 0)
-        stored = units + options.clock + self._traces
-        super().__init__(observations, actions, options, stored, options.codes)
-        inputs, width = actions.size + self.emission.size + 1, options.width
-        self.embed = Perceptron(inputs, width // 2, 3 * units, output_scale=1.0)
-        self.feedback = nn.Parameter(torch.randn(units, 3 * units) * (3 * units) ** -0.5)
-        self.trunk = Perceptron(self.size + actions.size, width, width)
-        self.observation = Perceptron(width, self.emission.outputs, output_scale=1.0)
-        self.outcomes = Outcomes(width)
+    def build(self) -> None:
+        options, coder, actions = self.options, self.observations, self.actions.size
+        self._units, width = options.memory_size, options.width
+        self._traces = (coder.feature_size - coder.reals) * (options.recency > 0)
+        self.emission = Emission(coder, options.codes, options.atoms)
+        self.stored_size = self._units + options.clock + self._traces
+        self.size = self.stored_size + self.emission.size
+        self.embed = MLP(actions + self.emission.size + 1, width // 2)
+        self.gru = GRU(width // 2, self._units)
+        self.trunk = MLP(self.size + actions, width, width)
+        self.observation = MLP(width, self.emission.outputs, output_scale=1.0)
+        self.outcomes = OutcomeHead(width)
         self.hazards = nn.Parameter(torch.zeros(_CLOCK_STEPS * options.clock))
-        first, last = self.embed.layers()
         # One-hot inputs need larger weights than the default, which expects dense ones.
-        first.matrix.normal_(0, (observations.row_size + 1) ** -0.5)
-        self.trunk.layers()[0].matrix[self.size :].normal_(0, 0.5)
-        # Units that start out slow to change make long memories easier to find.
-        last.bias[:units] = torch.linspace(-3, 1, units)
+        variables = len(coder.categories) + coder.bits + self.emission.reals
+        nn.init.normal_(self.embed.linears[0].weight, std=(variables + 1) ** -0.5)
+        nn.init.normal_(self.trunk.linears[0].weight[:, self.size :], std=0.5)
         # Codes that start out alike tend to stay so.
-        self.observation.layers()[0].bias.normal_(0, 0.5)
+        nn.init.normal_(self.observation.linears[0].bias, std=0.5)
 
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
-        seen = self.emission.features(rows)
-        return self._filter(beliefs, self.taken(actions)[None], seen[None], ~first[None])[0]
+        taken, seen = self.action_features(actions), self.emission.features(rows)
+        return self._filter(beliefs, taken[None], seen[None], first[None])[0]
 
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
-        taken = self.taken(actions)
-        parameters, probabilities = self._predict(beliefs, taken)
-        seen = self.emission.draw(parameters, noise)
-        kept = torch.ones(1, len(seen), dtype=torch.bool)
-        after = self._filter(beliefs, taken[None], seen[None], kept)[0]
-        return Imagined(*self.outcomes.expect(probabilities, self.penalty_weight), after)
+        taken = self.action_features(actions)
+        parameters, outcomes = self._predict(beliefs, taken)
+        seen = self.emission.sample(parameters, noise)
+        first = seen.new_zeros(1, len(seen), dtype=torch.bool)
+        after = self._filter(beliefs, taken[None], seen[None], first)[0]
+        return Imagined(*self.outcomes.mean(outcomes, self.penalty_weight), after)
 
     def beliefs(self, slices: Slices) -> Tensor:
         return self._along(slices, self.emission.features(slices.rows.observation), None)
 
-    def losses(self, slices: Slices) -> dict[str, Tensor]:
-        rows, options = slices.rows, self.options
-        seen, taken = self.notice(rows), self.taken(rows.action)
-        noise = options.memory_noise * torch.randn(*rows.first[1:].shape, self._units)
+    def losses(self, slices: Slices, seen: Tensor, remaining: float) -> dict[str, Tensor]:
+        rows, options, taken = slices.rows, self.options, self.action_features(slices.rows.action)
+        shape = *rows.first[1:].shape, self._units
+        noise = options.memory_noise * torch.randn(shape, device=seen.device)
         beliefs = self._along(slices, seen, noise)
         noisy = beliefs[:-1] + functional.pad(noise, (0, self.size - self._units))
-        parameters, probabilities = self._predict(noisy.flatten(0, 1), taken[1:].flatten(0, 1))
+        parameters, outcomes = self._predict(noisy.flatten(0, 1), taken[1:].flatten(0, 1))
         evidence = self.emission.log_likelihood(parameters, seen[1:].flatten(0, 1))
-        losses = self.bound(rows, evidence, probabilities)
+        losses = self.bound(rows, evidence, outcomes)
         if options.consistency and len(taken) > _CONSISTENCY_STEPS:
-            drift = self._inconsistency(beliefs, taken, ~rows.first & ~rows.terminated)
-            losses["consistency"] = options.consistency * drift
+            error = self._inconsistency(beliefs, taken, ~rows.first & ~rows.terminated)
+            losses["consistency"] = options.consistency * error
         return losses
 
     def _inconsistency(self, beliefs: Tensor, taken: Tensor, valid: Tensor) -> Tensor:
@@ -90,27 +86,29 @@ class NeuralModel(NetworkModel):
         # The last input is 1 where the observations are withheld.
         inputs = functional.pad(functional.pad(taken, (0, self.emission.size)), (0, 1), value=1.0)
         start = beliefs[starts, :, : self._units].flatten(0, 1)
-        rolled = scan(start, self.embed(inputs), self.feedback, valid)
+        rolled: Tensor = self.gru(self.embed(inputs), start, ~valid)
         inferred = beliefs.detach()[times, :, : self._units].flatten(1, 2)
         return ((rolled - inferred).square().mean(-1) * valid.cumprod(0)).mean()
 
     def _along(self, slices: Slices, seen: Tensor, noise: Tensor | None) -> Tensor:
-        rows = slices.rows
-        start = torch.cat([slices.memory, seen[0]], -1)
-        later = self._filter(start, self.taken(rows.action[1:]), seen[1:], ~rows.first[1:], noise)
+        start, taken = (
+            torch.cat([slices.memory, seen[0]], -1),
+            self.action_features(slices.rows.action),
+        )
+        later = self._filter(start, taken[1:], seen[1:], slices.rows.first[1:], noise)
         return torch.cat([start[None], later])
 
     def _filter(
-        self, start: Tensor, taken: Tensor, seen: Tensor, kept: Tensor, noise: Tensor | None = None
+        self, start: Tensor, taken: Tensor, seen: Tensor, first: Tensor, noise: Tensor | None = None
     ) -> Tensor:
         """The beliefs after each of some steps."""
-        inputs = torch.cat([taken * kept[..., None], seen, torch.zeros(*kept.shape, 1)], -1)
-        parts = [scan(start[:, : self._units], self.embed(inputs), self.feedback, kept, noise)]
+        inputs = functional.pad(torch.cat([taken * ~first[..., None], seen], -1), (0, 1))
+        parts = [self.gru(self.embed(inputs), start[:, : self._units], first, noise)]
         if self.options.clock:
-            parts.append(_counted(start[:, self._units].detach(), kept))
+            parts.append(_counted(start[:, self._units].detach(), first))
         if self._traces:
             trace = start[:, self.stored_size - self._traces : self.stored_size]
-            parts.append(_faded(trace, seen[..., : self._traces], self.options.recency * kept))
+            parts.append(_faded(trace, seen[..., : self._traces], self.options.recency * ~first))
         return torch.cat([*parts, seen], -1)
 
     def _predict(self, beliefs: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,13 +117,13 @@ class NeuralModel(NetworkModel):
         if self.options.clock:
             steps = (_CLOCK_UNIT * beliefs[:, self._units].detach()).round().long()
             hazard = _HAZARD_GAIN * self.hazards[steps.clamp(max=_CLOCK_STEPS - 1)]
-        return self.observation(hidden), self.outcomes.probabilities(hidden, None, hazard)
+        return self.observation(hidden), self.outcomes(hidden, hazard)[0]
 
 
-def _counted(clock: Tensor, kept: Tensor) -> Tensor:
+def _counted(clock: Tensor, first: Tensor) -> Tensor:
     """[time, row, 1] The steps since each episode began, in the clock's units."""
-    steps = torch.arange(1, len(kept) + 1)[:, None] / _CLOCK_UNIT
-    restarts = torch.where(kept, -clock, steps).cummax(0).values
+    steps = torch.arange(1, len(first) + 1, device=first.device)[:, None] / _CLOCK_UNIT
+    restarts = torch.where(first, steps, -clock).cummax(0).values
     return (steps - restarts)[..., None]
 
 

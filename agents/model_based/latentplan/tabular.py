@@ -10,8 +10,6 @@ from pomdp_gym.core.model import Model
 from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TableRules, add_posterior, table_rules
 
-from ..drawing import quantile
-from ..perceptron import as_array
 from .interface import Imagined, LatentModel
 
 # The root of a belief has length 1, which is short for the input of a network.
@@ -30,7 +28,7 @@ class TabularBeliefs(LatentModel):
 
     def symbols(self, rows: Tensor) -> Integers:
         """Each observation's column in the tables."""
-        return rows[:, 0].long().numpy()
+        return _array(rows[:, 0].long())
 
     def features(self, beliefs: Tensor) -> Tensor:
         # Decisions turn on small probabilities, which the root spreads out.
@@ -38,18 +36,18 @@ class TabularBeliefs(LatentModel):
 
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
         after = np.zeros(beliefs.shape, np.float32)
-        given = as_array(beliefs), as_array(actions), self.symbols(rows).copy(), as_array(first)
+        given = _array(beliefs), _array(actions), self.symbols(rows), _array(first)
         _observe(self._rules, self.tables.probability, self.tables.start, *given, after)
-        return torch.as_tensor(after)
+        return torch.as_tensor(after).to(beliefs)
 
     def imagine(self, beliefs: Tensor, actions: Tensor, noise: Tensor) -> Imagined:
-        tables, before, taken = self.tables, as_array(beliefs), as_array(actions)
+        tables, before, taken = self.tables, _array(beliefs), _array(actions)
         rewards, continuing = np.zeros((2, len(before)), np.float32)
         results = rewards, continuing, np.zeros_like(before)
         probabilities = np.zeros(tables.observation_count or 0)
-        given = before, taken, as_array(noise[:, 0]), probabilities
+        given = before, taken, _array(noise[:, 0]), probabilities
         _imagine(self._rules, tables.probability, tables.expected_reward, *given, *results)
-        return Imagined(*(torch.as_tensor(each) for each in results))
+        return Imagined(*(torch.as_tensor(each).to(beliefs) for each in results))
 
 
 class TrueModel(TabularBeliefs):
@@ -67,8 +65,13 @@ class TrueModel(TabularBeliefs):
 
     def symbols(self, rows: Tensor) -> Integers:
         space = self._model.observation_space
-        observations = rows.numpy().astype(space.dtype).reshape(len(rows), *space.shape or ())
-        return np.asarray(self._model.decode(observations)[:, 0], np.int64)
+        observations = _array(rows).astype(space.dtype).reshape(len(rows), *space.shape or ())
+        return np.array(self._model.decode(observations)[:, 0], np.int64)
+
+
+def _array(tensor: Tensor) -> Array:
+    """The tables are sparse, and are filtered on the CPU whatever the device."""
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 @kernel
@@ -118,7 +121,7 @@ def _imagine(
                 rewards[row] += belief[state] * expected_reward[action, state]
                 _add_probabilities(rules, probability, state, action, belief[state], probabilities)
         continuing[row] = total = probabilities.sum()
-        symbol = quantile(probabilities, noise[row] * total)
+        symbol = _sample_categorical(probabilities, noise[row] * total)
         if not _condition(rules, probability, belief, action, symbol, after[row]):
             after[row] = belief
 
@@ -158,3 +161,14 @@ def _normalize(weights: Array) -> bool:
     if total > 0:
         weights /= total
     return bool(total > 0)
+
+
+@compiled
+def _sample_categorical(weights: Floats, level: float) -> int:
+    """The index at which the running sum passes `level`. Its weight is never 0."""
+    chosen = 0
+    for index in range(len(weights)):
+        if level >= 0 and weights[index] > 0:
+            chosen = index
+        level -= weights[index]
+    return chosen

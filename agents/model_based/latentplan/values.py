@@ -1,4 +1,4 @@
-"""What the planner needs of a policy and its values. All methods read a model's features."""
+"""What the agent and the planner need of a policy and its values, which read a model's features."""
 
 from abc import ABC, abstractmethod
 
@@ -6,12 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from ..coding import ActionCoder
+from ..replay import Replay
+from .interface import LatentModel
+from .settings import LatentPlanSettings
 
 
 class Behaviour(nn.Module, ABC):
-    def __init__(self, actions: ActionCoder, discount: float) -> None:
+    optimizer: torch.optim.Optimizer
+    imagined: Tensor | None = None
+    """The beliefs of any imagined episodes that go on from one update to the next."""
+
+    def __init__(self, size: int, actions: ActionCoder, options: LatentPlanSettings) -> None:
         super().__init__()
-        self.actions, self.discount = actions, discount
+        self.actions, self.discount = actions, options.discount
 
     @abstractmethod
     def value(self, features: Tensor) -> Tensor:
@@ -22,20 +29,20 @@ class Behaviour(nn.Module, ABC):
         """The best action, without search."""
 
     @abstractmethod
-    def stray(self, features: Tensor) -> Tensor:
+    def sample(self, features: Tensor) -> Tensor:
         """A random action that leans toward the better ones."""
 
     @abstractmethod
-    def settle(self) -> None:
-        """After an update, move the slow networks on."""
+    def update(self, model: LatentModel, replay: Replay, count: int) -> dict[str, float]:
+        """Take this many optimiser steps, and return the last losses."""
 
 
 class DiscreteBehaviour(Behaviour):
     unit: Tensor
     """The usual size of an advantage."""
 
-    def __init__(self, actions: ActionCoder, discount: float) -> None:
-        super().__init__(actions, discount)
+    def __init__(self, size: int, actions: ActionCoder, options: LatentPlanSettings) -> None:
+        super().__init__(size, actions, options)
         self.register_buffer("unit", torch.tensor(1.0))
 
     @abstractmethod
@@ -49,6 +56,6 @@ class DiscreteBehaviour(Behaviour):
     def policy(self, features: Tensor) -> Tensor:
         return self.preferences(features).argmax(-1)
 
-    def stray(self, features: Tensor) -> Tensor:
+    def sample(self, features: Tensor) -> Tensor:
         logits = self.preferences(features)
         return (logits - torch.empty_like(logits).exponential_().log()).argmax(-1)

@@ -1,0 +1,64 @@
+"""Dreamer's recurrent state-space model, with categorical latents."""
+
+import torch
+from torch import Tensor, nn
+
+from .functions import sample_categorical
+from .heads import head
+
+_UNIFORM_MIX = 0.01
+
+
+class RSSM(nn.Module):
+    """A state is one row: the recurrent part `deter`, and then the one-hot latents `stoch`.
+
+    Latents are sampled by the uniform numbers that the caller gives, [..., latent], and their
+    probabilities are [..., latent, class].
+    """
+
+    def __init__(
+        self, action_size: int, deter: int, width: int, latents: int, classes: int
+    ) -> None:
+        super().__init__()
+        self._deter, self._classes = deter, classes
+        self.size = deter + latents * classes
+        self.core = head(self.size + action_size, deter, 3 * deter)
+        self.prior = head(deter, width, width, latents * classes)
+        self.posterior = head(deter + width, width, latents * classes)
+
+    def observe(
+        self, state: Tensor, actions: Tensor, embeddings: Tensor, first: Tensor, uniform: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The state and the posterior after each step. Only `state` has no time axis."""
+        states, posteriors, kept = [], [], (~first)[..., None].to(state.dtype)
+        for action, embedding, keep, noise in zip(actions, embeddings, kept, uniform, strict=True):
+            deter = self._gru_cell(torch.cat([state, action], -1) * keep)
+            posterior = self._probabilities(self.posterior(torch.cat([deter, embedding], -1)))
+            # Straight through: the value is the sample's, and the gradient the probabilities'.
+            stoch = posterior + (self._sample(posterior, noise) - posterior.detach())
+            state = torch.cat([deter, stoch.flatten(1)], -1)
+            states.append(state)
+            posteriors.append(posterior)
+        return torch.stack(states), torch.stack(posteriors)
+
+    def imagine(self, state: Tensor, action: Tensor, uniform: Tensor) -> Tensor:
+        """The state after one step without an observation."""
+        deter = self._gru_cell(torch.cat([state, action], -1))
+        return torch.cat([deter, self._sample(self.predict(deter), uniform).flatten(1)], -1)
+
+    def predict(self, states: Tensor) -> Tensor:
+        """The prior over the latents of some states, which reads only `deter`."""
+        return self._probabilities(self.prior(states[..., : self._deter]))
+
+    def _gru_cell(self, state_and_action: Tensor) -> Tensor:
+        reset, candidate, update = self.core(state_and_action).chunk(3, -1)
+        candidate = (reset.sigmoid() * candidate).tanh()
+        return state_and_action[:, : self._deter].lerp(candidate, (update - 1).sigmoid())
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        probabilities = torch.unflatten(logits, -1, (-1, self._classes)).softmax(-1)
+        return (1 - _UNIFORM_MIX) * probabilities + _UNIFORM_MIX / self._classes
+
+    def _sample(self, probabilities: Tensor, uniform: Tensor) -> Tensor:
+        index = sample_categorical(probabilities, uniform)
+        return torch.zeros_like(probabilities).scatter_(-1, index[..., None], 1.0)
