@@ -13,6 +13,7 @@ from pomdp_gym.core import checks
 from pomdp_gym.core.loading import find_model
 
 from ..environments import has_default_arguments
+from ..networks.images import is_image
 from ..settings import Count, Fraction, Positive, Settings
 
 # The largest reward, after the default scaling.
@@ -80,13 +81,6 @@ class LearnerSettings(RunSettings):
             "reward_scale": _SCALED_REWARD / largest if 0 < largest < np.inf else 1.0,
             "normalize": is_real and given.get("representation") not in ("belief", "psr", "state"),
         }
-
-
-def is_image(space: gym.Space[Any]) -> bool:
-    """Whether a space holds bytes in two or three dimensions."""
-    return (
-        isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)
-    )
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 import pomdp_agents
 from pomdp_agents.learners.drqn import DRQN, lambda_returns
 from pomdp_agents.learners.lstm_ppo import UnrolledPolicy
-from pomdp_agents.learners.networks import ImageFront
 from pomdp_agents.learners.sequence_replay import Places, SequenceReplay, Sequences
+from pomdp_agents.networks.extractors import ImageFront
 from pomdp_gym.memory import History
 
 
