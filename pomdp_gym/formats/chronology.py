@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import product
+from string import digits
 
 import numpy as np
 
@@ -21,8 +22,9 @@ ORDER_ROLES = ("order", "year", "month", "week", "date", "day", "time", "hour", 
 _CYCLIC_ROLES = ("month", "week", "day", "hour")
 _NO_YEAR = 1904
 """Stands in for a year that is not given. It has a 29 February."""
-_CLOCK = re.compile(r"t?(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?|z|utc)?")
-_FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
+_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?|z|utc)?")
+_FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th|t)\b|\b(of|at)\b")
 _PLAIN_FORMATS = [
     *("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"),
     *("%Y %m", "%m %Y", "%b %Y", "%d %b", "%b %d", "%b", ""),
@@ -114,24 +116,16 @@ def _readings(sheet: Sheet, role: str, column: Column, is_start: Bools) -> list[
     if all(map(_DAY_NUMBER.fullmatch if role == "date" else _is_number, column.values)):
         numbers = [float(text.replace(",", ".")) for text in column.values]
         return [np.array([*numbers, -np.inf])[column.codes]]
-    fitting = set(range(len(_CONVENTIONS)))
-
-    def read(text: str) -> list[float]:
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()] * len(_CONVENTIONS)
-        date, seconds = _split_clock(text.lower())
-        days = _midnights(date)
-        fitting.difference_update(at for at, day in enumerate(days) if math.isnan(day))
-        if not fitting:
-            raise ValueError(
-                f"{quote(text)} is no number, date or time like the others in "
-                f"{quote(column.title)}; write dates as 2024-01-31, or leave the column out with "
-                f"--ignore {quote(column.title)}"
-            )
-        return [day + seconds for day in days]
-
-    day_first, month_first, year_first = np.array(sheet.read_values(column, read)).T
+    moments = np.array(list(map(_moments, column.values)))
+    # Values come in the order of the file, so this is the first that no convention is left for.
+    for code in np.flatnonzero(np.logical_or.accumulate(np.isnan(moments)).all(axis=1))[:1]:
+        title = quote(column.title)
+        raise sheet.error(
+            int(np.argmax(column.codes == code)),
+            f"{quote(column.values[code])} is no number, date or time like the others in {title}; "
+            f"write dates as 2024-01-31, or leave the column out with --ignore {title}",
+        )
+    day_first, month_first, year_first = moments.T
     found = [times for times in (day_first, month_first) if not np.isnan(times).any()]
     # 05/01/24 is seldom a day in 2005, so that is weighed only if it makes the log span less time.
     if np.ptp(year_first) < min(map(np.ptp, found), default=np.inf):
@@ -139,21 +133,36 @@ def _readings(sheet: Sheet, role: str, column: Column, is_start: Bools) -> list[
     return [np.append(times, -np.inf)[column.codes] for times in found]
 
 
+def _moments(text: str) -> tuple[float, ...]:
+    """Seconds since 1970, by each of _CONVENTIONS; NaN where one does not fit."""
+    if text[:4].isdigit():
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return ((moment - _EPOCHS[moment.tzinfo is not None]).total_seconds(),) * 3
+    # Dates and times of day repeat far more than their pairs do, so each is read apart.
+    date, colon, _ = text.partition(":")
+    date = date.rstrip(digits) if colon else date
+    rest, seconds = _split_clock(text[len(date) :])
+    day_first, month_first, year_first = _midnights(date + rest)
+    return day_first + seconds, month_first + seconds, year_first + seconds
+
+
+@lru_cache(2**17)
 def _split_clock(text: str) -> tuple[str, float]:
-    """A text without its time of day, and that time in seconds."""
-    if not (clock := _CLOCK.search(text)):
+    """What follows the time of day that a text begins with, and that time in seconds."""
+    if not (clock := _CLOCK.match(text.lower())):
         return text, 0.0
     hours = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
     seconds = 3600 * hours + 60 * int(clock[2]) + float((clock[3] or "0").replace(",", "."))
-    return text[: clock.start()] + text[clock.end() :], seconds
+    return text[clock.end() :], seconds
 
 
 @lru_cache(2**14)
 def _midnights(date: str) -> list[float]:
-    """The start of a day in seconds since 1970, by each convention; NaN where that does not fit."""
+    """As `_moments`, for the start of a day."""
     words = " ".join(
         word if word.isdigit() else word[:3]
-        for word in re.findall(r"\d+|[^\W\d_]+", _FILLERS.sub("", date))
+        for word in re.findall(r"\d+|[^\W\d_]+", _FILLERS.sub("", date.lower()))
     )
     days = [_parse(words, formats) for formats in _CONVENTIONS]
     if all(map(math.isnan, days)):

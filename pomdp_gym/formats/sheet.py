@@ -23,10 +23,12 @@ _DELIMITERS = ",;\t| "
 _MAX_TITLE_LINES = 50
 _BLOCK_ROWS = 256
 _DITTO = "〃"
+_TOTAL = re.compile(r'(?i)\W*(grand )?(totals?|sum)[":]* *[,;\t|]')
+_PLAIN_AMOUNT = re.compile(r"-?[0-9]{1,15}(?:[.,](?![0-9]{3}$)[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 # "#12" and "# 12" may name a unit.
-_COMMENT = re.compile(r"\"?#(?:[\s#](?!\s*\d+\s*[,;\t|])|[^,;\t|]*[,;\t|\s]*$)")
+_COMMENT = re.compile(r"\"?#(?:[\s#](?!\s*\d+\s*[,;\t|])|[^,;\t|]*[,;\t|\s]*$)|```")
 
 
 class Column(NamedTuple):
@@ -42,6 +44,8 @@ class Column(NamedTuple):
 
     def only(self, rows: Integers) -> "Column":
         """As `at`, without the values that those rows lack."""
+        if len(rows) == len(self.codes):
+            return self.at(rows)
         used = set(self.codes[rows].tolist())
         return self.at(rows).respelt([t if at in used else "" for at, t in enumerate(self.values)])
 
@@ -139,8 +143,15 @@ def read_sheet(
         for title, index, found in zip(header.titles, indices, codes, strict=True)
     ]
     filled = np.flatnonzero(np.any([column.codes != MISSING for column in columns], axis=0))
+    if (
+        len(filled)
+        and columns[key].codes[last := filled[-1]] == MISSING
+        and _TOTAL.match(texts[last])
+    ):
+        source.warn(None, f"line {numbers[last]} is taken as a row of totals")
+        filled = filled[:-1]
     sheet = Sheet(source, header.delimiter, np.array(numbers, np.int64)[filled])
-    return sheet, [_without_dittos(each.at(filled)) for each in columns]
+    return sheet, [_without_dittos(each.only(filled)) for each in columns]
 
 
 def _rows(
@@ -185,17 +196,22 @@ def _mend_quotes(rows: list[str], delimiter: str, key: int) -> None:
         return "".join(row.split(delimiter)[key : key + 1]).strip(' "').casefold()
 
     opened = re.compile(f'(?:^|{edge}) *(")(?:[^"]|"")*$')
-    closed = re.compile(f'(?:[^"]|"")*" *(?:$|{edge})')
-    keys = {key_of(row) for row in rows if not row.count('"') % 2 and delimiter in row}
+    closed = re.compile(f'(?:[^"]|"")*"(?= *(?:$|{edge}))')
+    keys = {key_of(row) for row in rows if not row.count('"') % 2 and delimiter in row} - {""}
     for first, last in zip(unpaired, [*unpaired[1:], -1], strict=True):
         if not (opening := opened.search(rows[first])) or not rows[first].count('"') % 2:
             continue
-        rest, own_key = rows[first + 1 : last + 1], key_of(rows[first])
-        is_row = (cell and (cell in keys or cell == own_key) for cell in map(key_of, rest))
-        if rest and closed.match(rest[-1]) and not any(is_row):
+        rest, before = rows[first + 1 : last + 1], rows[first][: opening.start(1)]
+        closing = closed.match(rest[-1]) if rest else None
+        inside = [*rest[:-1], closing[0]] if closing else []
+        if before.count(delimiter) <= key:
+            inside.append(rows[first])
+        elif own_key := key_of(before):
+            keys.add(own_key)
+        if closing and not any(key_of(row) in keys for row in inside if delimiter in row):
             rows[first : last + 1] = [" ".join([rows[first], *rest]), *[""] * len(rest)]
         else:
-            rows[first] = rows[first][: opening.start(1)] + rows[first][opening.end(1) :]
+            rows[first] = before + rows[first][opening.end(1) :]
 
 
 def _without_dittos(column: Column) -> Column:
@@ -208,9 +224,10 @@ def _without_dittos(column: Column) -> Column:
 
 def _amounts(text: str) -> tuple[float, float]:
     """A text's value if its decimals follow a point, and if they follow a comma; or NaN."""
-    bare = text
-    if not NUMBER.fullmatch(text):
-        bare = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s'’$€£¥]", "", text)).replace("–", "-")
+    if _PLAIN_AMOUNT.fullmatch(text):
+        value = float(text.replace(",", "."))
+        return math.nan if "," in text else value, math.nan if "." in text else value
+    bare = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"[\s'’$€£¥]", "", text)).replace("–", "-")
     point, comma = _amount(bare), _amount(bare.translate(_SWAPPED_MARKS))
     if math.isnan(point) and math.isnan(comma):
         raise ValueError(f"expected a number, or NA if it is not known, not {quote(text)}")

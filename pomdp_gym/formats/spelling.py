@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
@@ -70,7 +71,7 @@ def fold(text: str) -> str:
     """What the spellings of one name or one number have in common."""
     if _DECIMAL.fullmatch(text):
         return repr(float(text.replace(",", ".")) + 0.0).removesuffix(".0")
-    return _SEPARATOR.sub("", text).casefold()
+    return _SEPARATOR.sub("", unicodedata.normalize("NFKC", text)).casefold().rstrip(".") or text
 
 
 def quote(text: str) -> str:

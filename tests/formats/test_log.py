@@ -67,6 +67,8 @@ SAVED = {
     "letter case": CLEAN.replace("pump 2,2", "PUMP 2,2"),
     "NA": CLEAN.replace(",0,,bas,", ",0,NA,bas,NA").replace(",,-", ",n/a,-"),
     "rows to come": CLEAN + "pump 2,3,,,\npump 2,,,,\n",
+    "totals": CLEAN + "Total,,,,-1198.5\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
     "cost": CLEAN.replace("reward", "cost").replace("1.5", "-1.5").replace("-1200", "1200"),
     "open quote": noted("", '"very faint', "", ""),
     "open quote and inches": noted("", '"very faint', "", 'a 5"'),
@@ -123,6 +125,11 @@ def test_dates_give_the_order(log, form):
 def test_other_columns_give_the_order(log, titles, times, order):
     rows = [f"{time};{at};x" for at, time in enumerate(times)]
     assert cells(log("\n".join([f"{titles};action;obs", *rows])).action) == list(order)
+
+
+def test_a_first_cell_may_span_lines_or_open_a_quotation(log):
+    found = log('unit,action,obs\n"A\nB",go,x\nC,go,x\n"D,go,y\nE",go,y')
+    assert found.units == ("A B", "C", "D", 'E"')
 
 
 def test_an_ending_starts_a_new_history(log):
