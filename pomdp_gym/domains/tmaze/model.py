@@ -40,7 +40,7 @@ class TMaze(TabularModel):
     Ending: turning at the junction terminates. The cap is 1,000 steps, or 10 · length if that is
     more.
 
-    Success: the turn is to the goal's side. Probability is 50%.
+    Success: the turn is to the goal's side. A guess succeeds half the time.
 
     Source: Bakker (2001), with the dynamics of POBAX's `tmaze.py`; its `tmaze5.POMDP` is `length=5,
     discount=0.9`. POMDPModels.jl charges for bumps, starts anywhere in the corridor, shows the cue
