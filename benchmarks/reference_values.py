@@ -2,20 +2,20 @@
 
     python benchmarks/reference_values.py [--solver-seconds S] [ID ...]
 
-Planners' scores are read from the runs that planner_returns.py has stored.
+Planners' scores are read from the episodes in results/planner_returns.zip.
 """
 
 import argparse
 import dataclasses
 import itertools
 import json
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from planner_returns import FOLDER as PLANNER_RUNS
 
 import pomdp_agents
 from pomdp_agents.evaluation import references
@@ -29,6 +29,7 @@ from pomdp_gym.core.streams import new_stream
 from pomdp_gym.core.tables import Tables
 
 STORE = Path(references.__file__).with_name(references.FILE_NAME)
+PLANNER_RUNS = Path(__file__).parent / "results" / "planner_returns.zip"
 RANDOM_EPISODES = 200_000
 SEARCHED_STARTS = 1000
 EXACT_GAP = 5e-5
@@ -96,7 +97,7 @@ def optimum(env_id: str, model: Model, seconds: float) -> Value | None:
 
 
 def best_planner(env_id: str, measure: str) -> Value | None:
-    runs = [json.loads(path.read_bytes()) for path in sorted(PLANNER_RUNS.glob("*.json"))]
+    runs = [json.loads(path.read_bytes()) for path in zipfile.Path(PLANNER_RUNS).iterdir()]
     values = [
         sampled(
             np.array([episode[measure] for episode in run["episodes"]]),

@@ -41,7 +41,7 @@ class Report(NamedTuple):
 
 def write_report(folder: Path, out: Path | None = None, baseline: str | None = None) -> Report:
     findings = Findings.read(Store(folder))
-    out = out or (folder if folder.is_dir() else folder.parent) / REPORT
+    out = out or (folder if folder.is_dir() else folder.with_suffix("")) / REPORT
     check_writable(out)
     notes = list(tables.notes(findings))
     details = (

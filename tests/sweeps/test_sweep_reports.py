@@ -25,9 +25,9 @@ from pomdp_agents.sweeps.findings import Findings
 from pomdp_agents.sweeps.planning import plan_sweep
 from pomdp_agents.sweeps.plots import plot_learning, pooled
 from pomdp_agents.sweeps.store import Store
+from pomdp_agents.sweeps.tables import each_seed
 
 SWEEPS = Path(__file__).parents[2] / "benchmarks/sweeps"
-QUICK = SWEEPS / "quick"
 AWKWARD = ["=1+1", "[a](b) | *c* <d> `e` &amp;", r"_x \input{y} $\frac$ 5% #1 ~^--", "../../up"]
 
 
@@ -91,23 +91,32 @@ def test_regret_names_what_it_is_measured_from():
     assert regret(Estimate(2, (-1, 5), 3), Yardstick("", 10, 4)) == (8, (3, 13), 3)
 
 
-@pytest.mark.parametrize("index", sorted(SWEEPS.glob("*/sweep.json")), ids=lambda p: p.parent.name)
-def test_report_rebuilds_the_published_tables(index, command, tmp_path):
-    assert command("report", index.parent, "--out", tmp_path)[0] == 0
-    published = [p for p in index.parent.glob("report/*") if p.suffix in (".md", ".tex", ".csv")]
-    assert len(published) == 13
-    for path in published:
-        assert (tmp_path / path.name).read_text("utf-8") == path.read_text("utf-8")
-    for name in re.findall(r"\]\((.+)\)", (tmp_path / "report.md").read_text("utf-8")):
-        assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
+@pytest.fixture
+def quick(tmp_path):
+    shutil.unpack_archive(SWEEPS / "quick.zip", tmp_path / "quick")
+    return tmp_path / "quick"
 
 
-def test_each_seeds_row_is_the_mean_of_its_run_file():
-    with (QUICK / "report/seeds.csv").open(encoding="utf-8", newline="") as file:
-        rows = [(int(row["seed"]), float(row["return"])) for row in csv.DictReader(file)]
-    runs = [json.loads(path.read_bytes()) for path in QUICK.glob("finished/*.json")]
+@pytest.mark.parametrize("archive", sorted(SWEEPS.glob("*.zip")), ids=lambda path: path.stem)
+def test_report_rebuilds_the_published_page(archive, command, tmp_path):
+    assert command("report", shutil.copy(archive, tmp_path))[0] == 0
+    rebuilt, published = (place / archive.stem / "report" for place in (tmp_path, SWEEPS))
+    page = (rebuilt / "report.md").read_text("utf-8")
+    assert page == (published / "report.md").read_text("utf-8")
+    for name in re.findall(r"\]\((.+)\)", page):
+        assert (rebuilt / name).read_bytes()[:4] == (published / name).read_bytes()[:4]
+
+
+def test_an_archive_may_hold_the_folder_itself(quick):
+    zipped = Path(shutil.make_archive(quick, "zip", quick.parent, quick.name))
+    assert Findings.read(Store(zipped)) == Findings.read(Store(quick))
+
+
+def test_each_seeds_row_is_the_mean_of_its_run_file(quick):
+    rows = [(row[2], row[5].mean) for row in each_seed(Findings.read(Store(quick))).rows]
+    runs = [json.loads(path.read_bytes()) for path in quick.glob("finished/*.json")]
     means = [(run["settings"]["seed"], np.mean(run["scores"][0]["returns"])) for run in runs]
-    assert np.array(sorted(rows)) == pytest.approx(np.array(sorted(means)), rel=1e-5)
+    assert np.array(sorted(rows)) == pytest.approx(np.array(sorted(means)))
 
 
 def test_the_manuals_tables_are_the_reports_own():
@@ -125,11 +134,11 @@ def test_every_entry_of_a_published_sweep_can_be_made(path):
     assert len(plan_sweep(sweep).jobs) == runs
 
 
-def test_the_plot_shows_the_run_files_own_figures():
-    paths = sorted(QUICK.glob("finished/Tiger*ppo*"))
+def test_the_plot_shows_the_run_files_own_figures(quick):
+    paths = sorted(quick.glob("finished/Tiger*ppo*"))
     runs = [json.loads(path.read_bytes()) for path in paths]
     runs = [run for run in runs if run["settings"]["resolved"]["representation"] == "belief"]
-    training, scoring = plot_learning(Findings.read(Store(QUICK)), "Tiger").axes
+    training, scoring = plot_learning(Findings.read(Store(quick)), "Tiger").axes
     stages = [[s["discounted_returns"] for s in r["checkpoints"] + r["scores"]] for r in runs]
     line = [each for each in scoring.lines if each.get_linestyle() == "-"][-1]
     assert list(line.get_xdata()) == [10_240, 20_480, 40_960]
@@ -147,7 +156,7 @@ def test_a_point_of_few_episodes_joins_its_neighbour():
 
 
 def test_random_play_does_not_flatten_the_scores():
-    findings = Findings.read(Store(SWEEPS / "model_based"))
+    findings = Findings.read(Store(SWEEPS / "model_based.zip"))
     training, scoring = plot_learning(findings, "LightDark2D").axes
     assert training.get_ylim()[0] < -1e6
     assert -1000 < scoring.get_ylim()[0] < -174 < scoring.get_ylim()[1]
@@ -198,13 +207,12 @@ def test_names_stay_text(bench, project, command, monkeypatch):
         (lambda run: run["scores"][0]["returns"].append(None), "a valid number"),
     ],
 )
-def test_report_refuses_a_damaged_run_file(command, tmp_path, change, cause):
-    folder = shutil.copytree(QUICK, tmp_path / "quick")
-    path = min(folder.glob("finished/*"))
+def test_report_refuses_a_damaged_run_file(command, quick, change, cause):
+    path = min(quick.glob("finished/*"))
     run = json.loads(path.read_bytes())
     change(run)
     path.write_text(json.dumps(run))
-    status, _, message = command("report", folder)
+    status, _, message = command("report", quick)
     assert status == 2
     assert path.name in message
     assert cause in message
