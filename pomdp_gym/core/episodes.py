@@ -79,14 +79,20 @@ class Episodes:
 
     def restart(self, which: Bools, *, keep_states: bool = False) -> None:
         """Start new episodes, from drawn states or from those now in `states`."""
+        if self.model.refresh:
+            self.model.refresh()
         _run_restart(self._restart.handle, which, keep_states)
 
     def advance(self) -> None:
         """Step each running episode by its row of `actions`, and restart each that had ended."""
+        if self.model.refresh:
+            self.model.refresh()
         _run_advance(self._advance.handle)
 
     def advance_first(self, action: int) -> tuple[float, bool]:
         """Step a batch of one, by `actions` if those are continuous; give reward and terminated."""
+        if self.model.refresh:
+            self.model.refresh()
         return _run_advance_first(self._advance_first.handle, action)
 
     def allowed_actions(self) -> Bools:

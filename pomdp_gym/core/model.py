@@ -63,6 +63,8 @@ class Model:
     log_columns: Sequence[Variable] = ()
     """The observation columns of the log that a model was fitted to. Its first observations are
     their joint values, and an empty value stands for an empty cell."""
+    refresh: Callable[[], None] | None = None
+    """Called before compiled rules run, by a model whose rules can fall out of date."""
     _tables: "Tables"
 
     def __init_subclass__(cls) -> None:

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, overload_method, register_model
 from numba.np.random.generator_core import NumPyRandomGeneratorTypeModel
 
 from ..core.arrays import Integers
+from ..core.jit import JIT_DISABLED, compiled
 from ..core.streams import random_bits, uniform
 
 _CAPSULE_NAME = b"BitGenerator"
@@ -34,41 +35,63 @@ class BitSource(NamedTuple):
 
 
 def bit_source() -> BitSource:
-    return BitSource(*(function.address for function in _c_functions()))
+    return BitSource(
+        *(
+            ctypes.cast(getattr(each, "address", each), ctypes.c_void_p).value or 0
+            for each in _c_functions()
+        )
+    )
 
 
 class StreamBits:
-    """NumPy's bit generator interface, over a stream. Set `stream[0]` to move it."""
+    """NumPy's bit generator interface, over a stream. `draw_from` chooses which."""
 
     def __init__(self) -> None:
-        self.stream = np.zeros(1, np.int64)
+        self._span = np.zeros(2, np.uintp)
         source = bit_source()
         # The fields of NumPy's `bitgen_t`.
-        self._struct = np.array([self.stream.ctypes.data, *source, source.next_uint64], np.uintp)
+        self._struct = np.array([self._span.ctypes.data, *source, source.next_uint64], np.uintp)
         self.capsule = _new_capsule(self._struct.ctypes.data, _CAPSULE_NAME, None)
         self.lock = threading.RLock()
 
-
-def _next_uint64(word: Any) -> np.uint64:
-    return random_bits(numba.carray(word, 1))
-
-
-def _next_uint32(word: Any) -> np.uint32:
-    return np.uint32(random_bits(numba.carray(word, 1)) >> np.uint64(32))
+    def draw_from(self, stream: Integers) -> None:
+        self._span[0], self._span[1] = stream.ctypes.data, len(stream)
 
 
-def _next_double(word: Any) -> float:
-    return uniform(numba.carray(word, 1))
+def _next_uint64(span: Any) -> np.uint64:
+    return random_bits(_stream_at(span))
+
+
+def _next_uint32(span: Any) -> np.uint32:
+    return np.uint32(random_bits(_stream_at(span)) >> np.uint64(32))
+
+
+def _next_double(span: Any) -> float:
+    return uniform(_stream_at(span))
+
+
+class _Span(ctypes.Structure):
+    _fields_ = (("address", ctypes.POINTER(ctypes.c_int64)), ("length", ctypes.c_ssize_t))
+
+
+@compiled
+def _stream_at(span: Any) -> Integers:
+    """The stream, which may be a tape, whose address and length a pointer leads to."""
+    if JIT_DISABLED:
+        return np.ctypeslib.as_array(span[0].address, (span[0].length,))
+    return numba.carray(*span[0])  # type: ignore[no-any-return]
 
 
 @functools.cache
 def _c_functions() -> list[Any]:
-    word = types.CPointer(types.int64)
-    return [
-        numba.cfunc(types.uint64(word))(_next_uint64),
-        numba.cfunc(types.uint32(word))(_next_uint32),
-        numba.cfunc(types.float64(word))(_next_double),
-    ]
+    draws = {_next_uint64: np.uint64, _next_uint32: np.uint32, _next_double: np.float64}
+    if JIT_DISABLED:
+        return [
+            ctypes.CFUNCTYPE(np.ctypeslib.as_ctypes_type(kind), ctypes.POINTER(_Span))(draw)
+            for draw, kind in draws.items()
+        ]
+    span = types.CPointer(types.Tuple((types.CPointer(types.int64), types.intp)))
+    return [numba.cfunc(numba.from_dtype(kind)(span))(draw) for draw, kind in draws.items()]
 
 
 class _StreamGeneratorType(types.NumPyRandomGeneratorType):  # type: ignore[misc]
@@ -88,8 +111,9 @@ def _type_generator_on(_: Any, source: Any, stream: Any) -> Any:
         generator = cgutils.create_struct_proxy(_OURS)(context, builder)
         bits_type = context.data_model_manager[_OURS].get_member_fe_type("bit_generator")
         bits = cgutils.create_struct_proxy(bits_type)(context, builder)
-        data = context.make_array(stream)(context, builder, values[1]).data
-        bits.state = builder.ptrtoint(data, cgutils.intp_t)
+        array = context.make_array(stream)(context, builder, values[1])
+        span = cgutils.make_anonymous_struct(builder, [array.data, array.nitems])
+        bits.state = builder.ptrtoint(cgutils.alloca_once_value(builder, span), cgutils.intp_t)
         addresses = cgutils.unpack_tuple(builder, values[0])
         bits.fnptr_next_uint64, bits.fnptr_next_uint32, bits.fnptr_next_double = addresses
         generator.bit_generator = bits._getvalue()
@@ -115,22 +139,24 @@ def _is_absent(argument: Any) -> bool:
 # Numba requires an overload's parameters to match its implementation's, annotations included.
 def _integers(rng, low, high=None, size=None, dtype=np.int64, endpoint=False):  # type: ignore[no-untyped-def]
     def up_to(rng, low, high=None, size=None, dtype=np.int64, endpoint=False):  # type: ignore[no-untyped-def]
-        return _as_numbas(rng).integers(0, low, size, dtype, endpoint)
+        return rng.integers(0, low, size, dtype, endpoint)
 
     def between(rng, low, high=None, size=None, dtype=np.int64, endpoint=False):  # type: ignore[no-untyped-def]
+        if low > high or (low == high and not endpoint) or 1.0 * high - low > 2.0**62:
+            raise ValueError("the range is empty, or too wide for numba")
         return _as_numbas(rng).integers(low, high, size, dtype, endpoint)
 
     return up_to if _is_absent(high) else between
 
 
-def _choice(rng, a, p=None):  # type: ignore[no-untyped-def]
-    def of_items(rng, a, p=None):  # type: ignore[no-untyped-def]
+def _choice(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
+    def of_items(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
         return np.asarray(a)[rng.choice(len(a), p=p)]
 
-    def evenly(rng, a, p=None):  # type: ignore[no-untyped-def]
+    def evenly(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
         return rng.integers(a)
 
-    def weighted(rng, a, p=None):  # type: ignore[no-untyped-def]
+    def weighted(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
         weights, total = np.asarray(p), 0.0
         for weight in weights:
             total += weight if weight >= 0 else np.nan
@@ -143,6 +169,8 @@ def _choice(rng, a, p=None):  # type: ignore[no-untyped-def]
                 return index
         return a - 1
 
+    if not (_is_absent(size) and (replace is True or _is_absent(replace))):
+        return None
     if not isinstance(a, types.Integer):
         return of_items
     return evenly if _is_absent(p) else weighted

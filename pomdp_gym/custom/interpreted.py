@@ -37,8 +37,8 @@ class _Key(NamedTuple):
 
 class _Draws(threading.local):
     def __init__(self) -> None:
-        bits: Any = StreamBits()
-        self.stream, self.rng = bits.stream, np.random.Generator(bits)
+        self.bits: Any = StreamBits()
+        self.rng = np.random.Generator(self.bits)
 
 
 class Interpreter:
@@ -62,9 +62,8 @@ class Interpreter:
         rows = state.view(formats.state.dtype), action.view(formats.action.dtype), other
         if function in (LIKELIHOOD, LOG_LIKELIHOOD, SUCCESS):
             return self._methods[function](*rows), False
-        draws.stream[0] = stream[0]
+        draws.bits.draw_from(stream)
         result = self._methods[function](*rows, draws.rng)
-        stream[0] = draws.stream[0]
         return result or (0.0, False)
 
     def _start(self, state: Array, action: Array, other: Integers, rng: Any) -> None:

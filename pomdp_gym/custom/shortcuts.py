@@ -1,15 +1,15 @@
 """Compiled shortcuts for a user's functions.
 
-A shortcut changes nothing unless all is well. If the function raises, or returns something outside
-its spaces, the shortcut gives NaN. Python then repeats the call with the same draws, and so raises
-the error with its traceback and values.
+A shortcut changes nothing unless all is well. If the function raises, or a guard in it fails, or it
+returns something outside its spaces, the shortcut gives NaN. Python then repeats the call with the
+same draws, and gives its own result, or raises its own error.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 from numba.extending import overload
@@ -18,7 +18,6 @@ from ..core.arrays import Array, Integers
 from ..core.jit import compiled
 from ..core.routines import Routine
 from ..core.spaces import RowFormat
-from .freezing import jitted
 from .generator import BitSource, bit_source, generator_on
 from .interpreted import Formats
 
@@ -37,9 +36,8 @@ class _Checks(NamedTuple):
     bits: BitSource
 
 
-def compile_shortcut(name: str, function: Callable[..., Any], formats: Formats) -> Routine:
-    """The routine for one of a user's functions. Raises whatever numba does if it cannot."""
-    user = jitted(function)
+def compile_shortcut(name: str, user: Any, formats: Formats) -> Routine:
+    """The routine for one of a user's compiled functions. Raises whatever numba does."""
     state_of, observation_of = map(_reader, (formats.state, formats.observation))
     lowest_likelihood = -math.inf if name == "log_likelihood" else 0.0
     action_of = _same if formats.action.is_scalar else _copy
@@ -102,7 +100,7 @@ def compile_shortcut(name: str, function: Callable[..., Any], formats: Formats) 
 
 
 def _guarded(shortcut: Callable[..., tuple[float, bool]]) -> Any:
-    attempt = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(shortcut)
+    attempt = compiled(shortcut)
 
     def guarded(*arguments: Any) -> tuple[float, bool]:
         try:
@@ -113,7 +111,18 @@ def _guarded(shortcut: Callable[..., tuple[float, bool]]) -> Any:
 
     # It holds a user's code, so it must not pass for one of our own and enter the disk cache.
     guarded.__module__ = "user"
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(guarded)
+    return compiled(guarded)
+
+
+def refusal(error: Exception) -> str:
+    """The gist of numba's long message about code that it cannot compile, and where that is."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    specific = re.search(r"(Untyped global name|Unknown attribute|Use of unsupported).*", text)
+    lines = (line.strip() for line in text.splitlines())
+    general = next((line for line in lines if line and not line.startswith("Failed in")), "")
+    place = re.search(r'File "([^"]+)", line (\d+)', text)
+    reason = (specific.group() if specific else general or type(error).__name__)[:200].rstrip(":.")
+    return f"{reason} ({place[1]}, line {place[2]})" if place else reason
 
 
 def _bounds(layout: RowFormat) -> _Bounds:
@@ -161,12 +170,10 @@ def _fits(row: Any, bounds: _Bounds) -> bool:
 
 @compiled
 def _store(row: Any, target: Array, as_float32: bool) -> None:
-    if as_float32:
-        for entry in range(len(target)):
+    for entry in range(len(target)):
+        target[entry] = row[entry]
+        if as_float32:
             target[entry] = np.float32(row[entry])
-    else:
-        for entry in range(len(target)):
-            target[entry] = row[entry]
 
 
 def _as_row(value: Any) -> Any:

@@ -13,6 +13,7 @@ from ..core.arrays import Array
 from ..core.checks import check_flag, check_number, check_probability
 from ..core.distributions import ModelWarning
 from ..core.endings import default_step_cap
+from ..core.jit import JIT_DISABLED
 from ..core.model import Model
 from ..core.names import with_nothing
 from ..core.spaces import RowFormat
@@ -120,7 +121,7 @@ def _try_out(definition: Definition, compiled: bool) -> StepModel:
             f"{in_python.name} gave two results for one seed. Its functions must draw only from "
             "their `rng`, not from `random` or `np.random`, and keep nothing outside the state"
         )
-    if not compiled:
+    if JIT_DISABLED or not compiled:
         return in_python
     model = StepModel(definition, {})
     if not _agree(expected, _trial(model)):
@@ -129,7 +130,7 @@ def _try_out(definition: Definition, compiled: bool) -> StepModel:
     if model.interpreted:
         first = "step" if "step" in model.interpreted else next(iter(model.interpreted))
         warnings.warn(
-            f"{model.name} runs slowly, because numba cannot compile its "
+            f"{model.name} runs slowly, because it cannot compile its "
             f"{', '.join(model.interpreted)}: {model.interpreted[first]}. "
             "Pass compiled=False to accept that without this warning.",
             ModelWarning,

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,11 +11,14 @@ import cloudpickle
 import numpy as np
 
 from ..core.arrays import Array, Integers
+from ..core.checked.faithful import Faithful
+from ..core.checked.references import References
+from ..core.distributions import ModelWarning
 from ..core.dynamics import Dynamics
 from ..core.jit import compiled
 from ..core.model import Model
 from ..core.routines import Routine, call
-from .freezing import frozen, refusal
+from ..core.simulator import Simulator
 from .interpreted import (
     FIRST_OBSERVATION,
     FUNCTIONS,
@@ -26,7 +30,13 @@ from .interpreted import (
     Formats,
     Interpreter,
 )
-from .shortcuts import compile_shortcut
+from .shortcuts import compile_shortcut, refusal
+
+MOST_REPEATS = 100_000
+"""The calls of a compiled function that Python may repeat, before it takes over all of them.
+
+Numba does not free the arrays of a call that it abandons, so this bounds that memory.
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,21 +67,25 @@ class StepModel(Model):
 
     def __init__(self, definition: Definition, interpreted: Mapping[str, str]) -> None:
         self.interpreted = dict(interpreted)
-        functions = dict(definition.functions)
-        self._shortcuts: dict[str, Routine] = {}
+        self._definition = definition
+        self._references: dict[str, References] = {}
+        self._compiled: dict[str, Routine] = {}
+        self._repeats: Counter[str] = Counter()
+        self._functions = functions = dict(definition.functions)
+        handles = np.zeros(len(FUNCTIONS), np.int64)
         for name in [name for name in functions if name not in interpreted]:
+            references = References()
             try:
-                function = frozen(functions[name])
+                function = references.compile(functions[name], Faithful)
                 with warnings.catch_warnings(action="ignore"):
-                    self._shortcuts[name] = compile_shortcut(name, function, definition.formats)
-                functions[name] = function
+                    self._compiled[name] = compile_shortcut(name, function, definition.formats)
             except Exception as error:  # Numba refuses code with many kinds of exception.
                 self.interpreted[name] = refusal(error)
-        self._definition = dataclasses.replace(definition, functions=functions)
+            else:
+                self._references[name] = references
+                handles[FUNCTIONS.index(name)] = self._compiled[name].handle
+                functions[name] = self._repeater(name, References().copy(functions[name]))
         self._interpreter = Interpreter(functions, definition.formats)
-        handles = [
-            self._shortcuts[name].handle if name in self._shortcuts else 0 for name in FUNCTIONS
-        ]
         judged, logarithmic = "success" in functions, "log_likelihood" in functions
         likelihood = _likelihood if "likelihood" in functions else None
         super().__init__(
@@ -84,18 +98,49 @@ class StepModel(Model):
                 open_record=_note_state if judged else None,
                 judge=_judge if judged else None,
             ),
-            rules=_Rules(
-                self._interpreter.routine.handle,
-                np.array(handles, np.int64),
-                definition.blank_observation,
-            ),
+            rules=_Rules(self._interpreter.routine.handle, handles, definition.blank_observation),
             record_size=definition.formats.state.width * judged,
             **definition.settings,
         )
+        self._simulator = Simulator(self)
+
+    @property
+    def simulator(self) -> Simulator:  # type: ignore[override]
+        self.refresh()
+        return self._simulator
+
+    def refresh(self) -> None:  # type: ignore[override]
+        """Go over to Python if a value that was compiled in as a constant has changed."""
+        for name, references in list(self._references.items()):
+            if (changed := references.changed()) is not None:
+                self._interpret(name, f"{changed} has changed since the model was made")
+
+    def _repeater(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def repeat(*arguments: Any) -> Any:
+            self._repeats[name] += 1
+            if self._repeats[name] == MOST_REPEATS:
+                self._interpret(name, "its compiled form could not be trusted in many calls")
+            return function(*arguments)
+
+        return repeat
+
+    def _interpret(self, name: str, reason: str) -> None:
+        del self._references[name]
+        self.rules.shortcuts[FUNCTIONS.index(name)] = 0
+        self._functions[name], self.interpreted[name] = self._definition.functions[name], reason
+        message = f"{self.name} now runs its {name} slowly, in Python: {reason}"
+        warnings.warn(message, ModelWarning, stacklevel=2)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Plain pickle would only name the functions, and a notebook's cannot be imported.
-        return _restore, (cloudpickle.dumps(self._definition), self.interpreted)
+        # Pickle would only name the functions. A notebook's cannot be imported, and a module's
+        # would lose any constant that was set after its import.
+        functions = dict(self._definition.functions)
+        functions |= {name: References().copy(functions[name]) for name in self._compiled}
+        definition = dataclasses.replace(self._definition, functions=functions)
+        interpreted = {
+            name: why for name, why in self.interpreted.items() if name not in self._compiled
+        }
+        return _restore, (cloudpickle.dumps(definition), interpreted)
 
 
 def _restore(definition: bytes, interpreted: Mapping[str, str]) -> StepModel:

@@ -4,8 +4,10 @@ import copy
 import math
 import pickle
 import random
+import types
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
@@ -13,6 +15,7 @@ from gymnasium.utils.env_checker import check_env
 
 from pomdp_gym import ModelWarning, POMDPEnv, POMDPVectorEnv, from_step
 from pomdp_gym.core.streams import new_stream
+from pomdp_gym.custom import stepped
 from pomdp_gym.memory import belief_filter
 
 pytestmark = pytest.mark.filterwarnings("error::pomdp_gym.ModelWarning")
@@ -101,14 +104,48 @@ def test_a_particle_filter_follows_either(fast, slow):
         assert beliefs.belief(belief).marginal(0, 10)[7] > 0.8
 
 
-def test_a_compiled_model_keeps_its_constants_even_in_a_copy(fast):
+def test_a_model_and_its_copy_read_a_changed_array(fast, slow):
     before = history(fast)
     BLUR[0] = 3.0
     try:
-        assert history(pickle.loads(pickle.dumps(fast))) == history(fast) == before
+        copied = pickle.loads(pickle.dumps(fast))
+        after = history(slow)
+        assert history(fast) == after != before
     finally:
         BLUR[0] = 0.5
+    assert history(copied) == after
     assert copy.deepcopy(fast) is fast
+
+
+PRIZES = [1.0, 2.0]
+BONUS = 0.0
+settings = types.ModuleType("settings")
+settings.factor = 1.0
+
+
+@pytest.mark.parametrize("change", ["BONUS", "PRIZES", "settings.factor", "cost"])
+def test_a_running_model_follows_a_changed_constant(change, monkeypatch):
+    monkeypatch.setitem(globals(), "PRIZES", [1.0, 2.0])
+    cost = 0.0
+
+    def step(state, action, rng):
+        return 0, 0, PRIZES[action] * settings.factor + BONUS - cost, False
+
+    model = from_step(**COUNTER, step=step)
+    env = POMDPEnv(model)
+    env.reset()
+    assert (env.step(1)[1], model.interpreted) == (2, {})
+    if change == "BONUS":
+        monkeypatch.setitem(globals(), "BONUS", 4.0)
+    elif change == "PRIZES":
+        PRIZES[1] = 6.0
+    elif change == "cost":
+        cost = -4.0
+    else:
+        monkeypatch.setattr(settings, "factor", 3.0)
+    with pytest.warns(ModelWarning, match=f"{change} has changed"):
+        assert env.step(1)[1] == 6
+    assert model.step(0, 1, np.random.default_rng())[2] == 6
 
 
 def test_what_cannot_compile_works_with_one_warning():
@@ -124,14 +161,34 @@ def test_what_cannot_compile_works_with_one_warning():
     assert env.observation_space == Discrete(3)
 
 
-def test_python_wins_where_compiled_code_would_differ():
-    def step(state, action, rng):
-        return state + 1, 0, (state + 2) ** 70 % 7, False
+@numba.njit
+def unchecked_prize(index):
+    return np.arange(3.0)[index]
 
-    with pytest.warns(ModelWarning, match="other results than in Python"):
-        env = POMDPEnv(from_step(**COUNTER, step=step))
+
+def overflowing(state, action, rng):
+    return (
+        state + 1,
+        0,
+        unchecked_prize(state - 500) if state > 500 else (state + 2) ** 70 % 7,
+        False,
+    )
+
+
+def test_python_answers_where_compiled_code_would_differ(monkeypatch):
+    model = from_step(**COUNTER, step=overflowing)
+    env = POMDPEnv(model)
     env.reset()
-    assert env.step(0)[1] == 2**70 % 7
+    assert (env.step(0)[1], model.interpreted) == (2**70 % 7, {})
+    env.reset(options={"state": 502})
+    assert env.step(0)[1] == 2
+    with pytest.raises(IndexError):
+        env.step(0)
+
+    monkeypatch.setattr(stepped, "MOST_REPEATS", 1000)
+    with pytest.warns(ModelWarning, match="now runs its step slowly"):
+        rewards = model.step_batch(np.zeros(2000, int), 0, np.random.default_rng())[2]
+    assert set(rewards) == {2**70 % 7}
 
 
 TABLE = np.zeros(3)
