@@ -12,7 +12,6 @@ import typer
 from .options import AsJson, Seed, print_json
 
 SECONDS_BETWEEN_REPORTS = 2.0
-SOLVER_BACKUPS = 5000
 REWARD_HELP = "What a step pays if it has this action, this observation, or ACTION,OBSERVATION."
 
 
@@ -40,8 +39,8 @@ def fit(
     from pomdp_gym.estimation.fitting import NO_REWARDS, Estimate
     from pomdp_gym.formats import write_pomdp
 
-    from ..fitting.report import policy_value, report_lines, summarize
-    from ..solvers.solving import solve
+    from ..fitting.report import report_lines, summarize
+    from ..fitting.value import policy_value, solve_fit
 
     _check_output(out, (".pomdp", ".pomdp.gz"))
     _check_output(plot, (".png", ".svg", ".pdf", ".jpg"))
@@ -66,14 +65,8 @@ def fit(
         print(f"Wrote the model to {out}", file=sys.stderr)
     solution = policy = None
     if estimate.records.has_rewards:
-        solution = solve(
-            estimate.model,
-            backups=SOLVER_BACKUPS,
-            seed=seed,
-            progress=lambda _: progress("solving"),
-        )
-        if solution.stopped == "interrupted":
-            raise KeyboardInterrupt
+        progress("solving")
+        solution = solve_fit(estimate.model)
         policy = policy_value(estimate, solution, progress)
     else:
         estimate.records.notes.append(f"{NO_REWARDS} with --reward NAME=AMOUNT")

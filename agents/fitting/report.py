@@ -1,41 +1,22 @@
 """A fit in figures and in words."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from pomdp_gym.core.arrays import Floats
 from pomdp_gym.estimation.dense import ENOUGH_TRIES
 from pomdp_gym.estimation.fitting import Estimate
 
-from ..solvers.solution import Solution
-from .value import controller_value
-
-LEVEL, REFITS = 0.9, 40
 SMALLEST_SHOWN = 0.02
 CONFOUNDING = "if the log's actions depended on something that it does not record, no fit can correct for that"
-
-
-def policy_value(
-    estimate: Estimate, solution: Solution, progress: Callable[[str], None] = lambda _: None
-) -> dict[str, Any]:
-    """A policy's value without the penalties, and an interval from refits to resampled units."""
-    graph, values = solution.graph(), []
-    for done in range(1, REFITS + 1):
-        values.append(controller_value(graph, estimate.resampled(), estimate.discount))
-        progress(f"refit {done} of {REFITS}")
-    value = controller_value(graph, estimate.dense, estimate.discount)
-    freedom = min(REFITS - 1, estimate.records.group.max())
-    margin = float(stats.t.ppf((1 + LEVEL) / 2, freedom) * np.std(values, ddof=1))
-    return {"value": value, "interval": [value - margin, value + margin], "level": LEVEL}
 
 
 def summarize(estimate: Estimate, policy: Mapping[str, Any] | None) -> dict[str, Any]:
     """The report as JSON values."""
     records, dense, names = estimate.records, estimate.dense, estimate.state_names
-    steps = estimate.held_out_steps
+    penalties, steps = dense.penalties(estimate.discount), estimate.held_out_steps
     by_size = {
         size: float(each.held_out.sum()) / steps for size, each in estimate.candidates.items()
     }
@@ -46,7 +27,7 @@ def summarize(estimate: Estimate, policy: Mapping[str, Any] | None) -> dict[str,
                 "tries": float(dense.tries[action, state]),
                 "hardly_tried": bool(dense.hardly_tried[action, state]),
                 "reward": float(dense.reward[action, state]),
-                "penalty": float(estimate.penalties[action, state]),
+                "penalty": float(penalties[action, state]),
                 "next": _named(names, dense.onward[action, state]),
                 "ending": max(1 - float(dense.onward[action, state].sum()), 0.0),
             }

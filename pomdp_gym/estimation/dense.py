@@ -11,7 +11,6 @@ from ..core.model import Variable
 from ..core.names import joint_names, with_nothing
 from ..core.tables import Tables
 from ..core.tabular import TabularModel
-from ..formats.file_model import FileModel
 from .em import Fit, Sample, normalized
 from .records import Records
 
@@ -37,6 +36,7 @@ class DenseModel(NamedTuple):
     """[A, S]"""
     tries: Floats
     """[A, S] How often the log took each action in each state."""
+    worst_reward: float
 
     @classmethod
     def of(cls, records: Records, sample: Sample, fit: Fit) -> "DenseModel":
@@ -80,7 +80,15 @@ class DenseModel(NamedTuple):
                 1
             )
         tries = counts.outcome[0, :actions].sum(-1)
-        return cls(joint, onward, sensor[:actions], reward, variance, tries)
+        return cls(
+            joint,
+            onward,
+            sensor[:actions],
+            reward,
+            variance,
+            tries,
+            float(np.nanmin(records.reward)),
+        )
 
     @property
     def hardly_tried(self) -> Any:
@@ -90,36 +98,39 @@ class DenseModel(NamedTuple):
     def state_values(self, discount: float) -> Floats:
         """[S] The values if the state were seen, by policy iteration over well-tried actions."""
         states, values = np.arange(self.tries.shape[1]), np.zeros(self.tries.shape[1])
-        for _ in range(100):
+        for _ in range(20):
             worth = self.reward + discount * self.onward @ values
             best = np.where(self.hardly_tried, -np.inf, worth).argmax(0)
             system = np.eye(len(states)) - discount * self.onward[best, states]
             values = np.linalg.solve(system, self.reward[best, states])
         return values
 
-    def penalties(self, discount: float, worst_reward: float) -> Floats:
+    def penalties(self, discount: float) -> Floats:
         """[A, S] What to take from each reward, so that no action is chosen for a lucky estimate.
 
-        An action loses twice the amount by which its value's standard error exceeds what it would
-        be with the most tries of any action there. One that was hardly tried is worth no more than
-        the best of the others, and falls toward the worst reward for ever as its tries fall to 0.
+        An action is taken to have had one more try, which led to the worst state. It also loses
+        twice the amount by which its value's standard error exceeds what that would be with the
+        most tries of any action there. One that was hardly tried is worth no more than the best of
+        the others, and falls toward the worst reward for ever as its tries fall to 0.
         """
         values = self.state_values(discount)
         ahead = self.onward @ values
         spread = self.reward_variance + discount**2 * (self.onward @ values**2 - ahead**2).clip(0)
         errors = np.sqrt(spread) * ((1 + self.tries) ** -0.5 - (1 + self.tries.max(0)) ** -0.5)
+        mishap = discount * (ahead - self.onward.sum(-1) * values.min()) / (1 + self.tries)
         worth = self.reward + discount * ahead
-        capped, floor = np.minimum(worth, values), min(worst_reward, 0) / (1 - discount)
+        capped, floor = np.minimum(worth, values), min(self.worst_reward, 0) / (1 - discount)
         ignorance = (1 - self.tries / ENOUGH_TRIES) / (1 + self.tries)
         fall = worth - capped + ignorance * (capped - floor)
-        return np.asarray(2 * errors + np.where(self.hardly_tried, fall, 0))
+        return np.asarray(mishap + 2 * errors + np.where(self.hardly_tried, fall, 0))
 
 
 def build_model(
-    records: Records, dense: DenseModel, reward: Floats, names: list[str], discount: float
+    records: Records, dense: DenseModel, names: list[str], discount: float
 ) -> TabularModel:
-    """The model with the log's names, and these rewards."""
+    """The model with the log's names, and rewards less their penalties."""
     actions, states, symbols = dense.sensor.shape
+    reward = dense.reward - dense.penalties(discount)
     readings = joint_names(records.variables)
     observations = with_nothing(readings)
     onward, shown = dense.onward, np.flatnonzero(dense.start.any(axis=1))
@@ -139,8 +150,7 @@ def build_model(
     at_endings, ends = np.full((actions, symbols), _ANY_READING), steps.outcome % 2 == 1
     np.add.at(at_endings, (steps.action[ends], records.symbol[ends]), 1)
     sensor = np.concatenate([dense.sensor, normalized(at_endings)[:, None]], axis=1)
-    is_plain = [each.name.casefold() for each in records.variables] == ["observation"]
-    if is_plain and not dense.start[-1].any():
+    if not dense.start[-1].any():
         observations = readings
     ending = (1 - onward.sum(-1, keepdims=True)).round(12).clip(0)
     # The last column is the episode's end.
@@ -158,21 +168,19 @@ def build_model(
         sensor_row=action * (states + 1) + column,
         first_observation=first,
     )
-    path = records.log.path
-    settings: dict[str, Any] = {
-        "name": Path(path).stem,
-        "discount": discount,
-        "max_steps": default_step_cap(discount),
-    }
-    if is_plain:
-        lists = {"state_names": names, "action_names": records.actions}
-        return TabularModel(tables, observation_names=observations, **lists, **settings)
-    return FileModel(
+    model = TabularModel(
         tables,
-        path=str(path),
-        states=[Variable("state", names)],
-        actions=[Variable(records.log.action.title, records.actions)],
-        observations=records.variables,
-        is_cost=False,
-        **settings,
+        name=Path(records.log.path).stem,
+        discount=discount,
+        max_steps=default_step_cap(discount),
+        state_names=tuple(names),
+        action_names=records.actions,
+        observation_names=tuple(observations),
     )
+    model.log_columns = tuple(
+        Variable(title, (*values, "")[: len(variable.values)])
+        for (title, values, _), variable in zip(
+            records.log.observations, records.variables, strict=True
+        )
+    )
+    return model

@@ -77,6 +77,7 @@ class Sample:
         context, action = sights[:2, self._read_in]
         value = sights[2 + column, self._read_in] - 1
         self._sensor_cells = (context * len(readings) + column, action, slice(None), value)
+        self._sensor_of: Integers | None = None
 
     @property
     def rows(self) -> float:
@@ -87,6 +88,20 @@ class Sample:
         twin = copy.copy(self)
         twin.weights = weights.astype(np.float64)
         return twin
+
+    def sharing(self, sensor_of: Integers) -> Self:
+        """The same episodes, with each [column, action] read by the sensor of the given action."""
+        twin, (column, action, states, value) = copy.copy(self), self._sensor_cells
+        twin._sensor_cells = column, sensor_of[column, action], states, value
+        twin._sensor_of = sensor_of
+        return twin
+
+    def unshared(self, model: Parameters) -> Parameters:
+        """The model with each action's sensor in its own place."""
+        if self._sensor_of is None:
+            return model
+        sensor = np.take_along_axis(model.sensor, self._sensor_of[..., None, None], axis=1)
+        return model._replace(sensor=sensor)
 
     def log_likelihoods(self, model: Parameters) -> Floats:
         """[episodes] Each one's log-likelihood, times its weight."""
@@ -176,7 +191,7 @@ def refine(
             counts, longest_stride = third, max(stride / 2, 2)
         if likelihood - before < tolerance and done >= patience:
             break
-    return Fit(maximize(counts), counts, likelihood)
+    return Fit(sample.unshared(maximize(counts)), counts, likelihood)
 
 
 def maximize(counts: Parameters, prior_count: float = PRIOR_COUNT) -> Parameters:

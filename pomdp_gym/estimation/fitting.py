@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.checks import check_integer, check_probability
+from ..core.checks import check_integer, check_probability, check_settings
 from ..core.distributions import ModelWarning
 from ..core.tabular import TabularModel
 from ..formats.log import read_log
 from .dense import DenseModel, build_model
 from .em import Fit, Parameters, Sample, normalized, refine
 from .records import Records, log_of_episodes
-from .selection import MOST_STATES, blurred, judge, reordered, select_states
+from .selection import MOST_STATES, blurred, reordered, select_states
 
 HELD_OUT_SHARE = 0.25
 SEARCHED_ROWS = 100_000
 """States are chosen on about this many rows at most. The final fit reads them all."""
+_FALLBACK = 20.0
 NO_REWARDS = "the log has no rewards, so every step pays 0; give them by action and observation"
 
 
@@ -75,6 +76,7 @@ class Estimate:
         if discount == 1:
             raise ValueError("discount must be below 1, such as 0.99, for values to be finite")
         self._rng = rng = np.random.default_rng(check_integer("seed", seed, 0))
+        check_settings("fit_model", read_log, {"path": log, **columns})
         is_path = isinstance(log, str | os.PathLike)
         if columns and not is_path:
             raise ValueError(f"{next(iter(columns))} is no argument for a list of episodes")
@@ -97,21 +99,23 @@ class Estimate:
         # One long unit must not leave nothing to train on.
         searched = max(searched, rows_before[~self._held_out].min() + 1)
         self._training = sample.weighted(~self._held_out & (rows_before < searched))
+        # Sensors that actions share need less data, and keep a state's meaning the same for all.
+        structures = self._training.sharing(records.shared_sensors()), self._training
         self.chosen, self.candidates = select_states(
-            self._training, self._held_out, self._one_state(1), states, rng, report
+            structures, self._held_out, self._one_state(1), states, rng, report
         )
-        report(f"{self.chosen.states} states, on all rows")
+        report(f"fitting {self.chosen.states} states to all rows")
+        sample = self.chosen.sample.weighted(sample.weights)
         fit = _converge(sample, self.chosen.fit.parameters)
         ranks = np.argsort(-DenseModel.of(records, sample, fit).state_values(discount))
         tables = (reordered(each, ranks) for each in (fit.parameters, fit.counts))
         self._fit = Fit(*tables, fit.log_likelihood)
         self.dense = DenseModel.of(records, sample, self._fit)
-        self.penalties = self.dense.penalties(discount, float(np.nanmin(records.reward)))
+        self.model = self.model_of(self.dense)
 
-    @cached_property
-    def model(self) -> TabularModel:
-        reward = self.dense.reward - self.penalties
-        return build_model(self.records, self.dense, reward, self.state_names, self.discount)
+    def model_of(self, dense: DenseModel) -> TabularModel:
+        """The model to plan in, for this fit or a refit."""
+        return build_model(self.records, dense, self.state_names, self.discount)
 
     @cached_property
     def shows(self) -> list[tuple[str, Sequence[str], Floats]]:
@@ -144,17 +148,25 @@ class Estimate:
 
     def last_observation_likelihood(self) -> float:
         """The held-out log-likelihood of a model that knows the last observation, and no more."""
-        steps = self.records.sample.steps
+        steps, blind = self.records.sample.steps, self.candidates[1].fit.parameters
         last = np.unique(np.roll(self.records.symbol, 1) * ~steps.first, return_inverse=True)[1]
-        sample = Sample(steps, last, transition_context=0 * last).weighted(self._training.weights)
-        fit = refine(sample, self._one_state(last.max() + 1), rounds=1)
-        return float(judge(sample, self._held_out, fit).held_out.sum())
+        sample = Sample(steps, last, transition_context=0 * last)
+        model = self._one_state(contexts := last.max() + 1)
+        counts, _ = sample.weighted(self._training.weights).expected_counts(model)
+        # Where an observation is rare, it falls back on the model with no memory.
+        model = model._replace(
+            outcome=normalized(counts.outcome + _FALLBACK * blind.outcome),
+            sensor=normalized(
+                counts.sensor + _FALLBACK * np.tile(blind.sensor, (contexts, 1, 1, 1))
+            ),
+        )
+        return float(sample.weighted(self._held_out).log_likelihoods(blurred(model)).sum())
 
     def resampled(self) -> DenseModel:
         """A refit to as many units, drawn with replacement."""
         group = self.records.group
         drawn = self._rng.multinomial(count := group.max() + 1, np.full(count, 1 / count))
-        sample = self.records.sample.weighted(drawn[group])
+        sample = self.chosen.sample.weighted(drawn[group])
         return DenseModel.of(self.records, sample, _converge(sample, self._fit.parameters))
 
     def _one_state(self, contexts: int) -> Parameters:

@@ -46,9 +46,8 @@ class Records:
             blank = is_read & (codes < 0)
             codes[blank] = len(column.values)
             name = "" if "missing" in column.values else "missing"
-            self.variables.append(
-                Variable(column.title, column.values + (name,) * int(blank.any()))
-            )
+            values = (*column.values, name) if blank.any() else tuple(column.values)
+            self.variables.append(Variable(column.title, values))
         if (count := joint_count(self.variables)) > MOST_OBSERVATIONS:
             raise ValueError(
                 f"{log.path}: the columns {', '.join(each.name for each in self.variables)} have "
@@ -82,6 +81,17 @@ class Records:
         # A reward can tell of the next state too, as the cost of a breakdown does.
         paid = with_resets(level * is_exact, 0)
         self.sample = Sample(steps, start_context=1 - self.begins, transition_context=paid)
+
+    def shared_sensors(self) -> Integers:
+        """[columns, actions] One sensor for all the actions after which a column's readings vary."""
+        steps = self.sample.steps
+        sensor_of = np.tile(np.arange(len(self.actions) + 1), (len(self.variables), 1))
+        for sensors, codes in zip(sensor_of, steps.readings.T, strict=True):
+            rows = (codes >= 0) & (steps.outcome % 2 == 0)
+            pairs = np.unique(steps.action[rows] * (MOST_VALUES + 1) + codes[rows])
+            varying = np.flatnonzero(np.bincount(pairs // (MOST_VALUES + 1)) > 1)
+            sensors[varying] = varying[:1]
+        return sensor_of
 
     def _evident_endings(self, readings: Integers) -> Bools:
         """The rows with an action or a reading after which, beyond coincidence, no unit goes on."""
@@ -213,13 +223,21 @@ def _reward_levels(
         edges = np.unique(reward[rows])
         is_exact[rows] = len(edges) <= REWARD_LEVELS
         if len(edges) > REWARD_LEVELS:
-            # Equal shares, and also equal widths, which set rare extremes apart.
-            shares = np.arange(REWARD_LEVELS) / REWARD_LEVELS
-            edges = np.union1d(
-                np.quantile(reward[rows], shares), edges[0] + np.ptp(edges) * shares[::2]
-            )
+            edges = _bands(reward[rows])
         level[rows] = np.searchsorted(edges, reward[rows], "right")
     return level, is_exact
+
+
+def _bands(amounts: Floats) -> Floats:
+    """The lower edges of a few bands, by k-means, which sets rare extremes apart."""
+    edges = np.linspace(amounts.min(), amounts.max(), round(len(amounts) ** 0.2), endpoint=False)
+    for _ in range(20):
+        band = np.searchsorted(edges, amounts, "right")
+        sizes = np.bincount(band)
+        means = np.bincount(band, amounts)[sizes > 0] / sizes[sizes > 0]
+        edges = np.append(edges[0], (means[1:] + means[:-1]) / 2)
+    # A long tail can leave nearly all in one band.
+    return np.union1d(edges, np.median(amounts)) if sizes.max() > 0.7 * len(amounts) else edges
 
 
 def _groups(log: Log) -> Integers:

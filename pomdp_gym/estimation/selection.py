@@ -5,28 +5,30 @@ states to spare, and those that the data do not support can then be merged away.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
-from ..core.arrays import Bools, Floats
+from ..core.arrays import Bools, Floats, Integers
 from .em import Fit, Parameters, Sample, maximize, normalized, refine
 
 MOST_STATES = 32
 _SPLIT_NOISE = 0.5
 _MIXING = (0.0, 1e-4, 0.5)
-_MERGES_TRIED = 6
+_MERGES_TRIED = 8
 _TOLERANCE_PER_ROW = 2e-5
 # Keeps one held-out event that training never showed from deciding a comparison.
 _BLUR = 1e-4
-_REAL_GAIN = 5.0
+# In log-likelihood: a gain that is worth more splitting, and a loss that ends the merging.
+_REAL_GAIN, _REAL_LOSS = 5.0, 30.0
 
 
 class Candidate(NamedTuple):
     """A fit to the training episodes."""
 
+    sample: Sample
     fit: Fit
     held_out: Floats
     """[held-out episodes] The log-likelihood of each."""
@@ -40,14 +42,14 @@ class Candidate(NamedTuple):
         """The log-likelihood of all episodes, with Akaike's correction for those trained on."""
         return float(self.held_out.sum()) + self.fit.log_likelihood - self.fit.free_parameters
 
-    def beats(self, other: "Candidate", standard_errors: float) -> bool:
-        """Whether it predicts the held-out episodes clearly better."""
+    def beats(self, other: "Candidate") -> bool:
+        """Whether it predicts the held-out episodes better by two standard errors."""
         gains = self.held_out - other.held_out
-        return bool(gains.sum() > standard_errors * (1 + gains.std() * np.sqrt(len(gains))))
+        return bool(gains.sum() > 2 * (1 + gains.std() * np.sqrt(len(gains))))
 
 
 def select_states(
-    sample: Sample,
+    samples: Sequence[Sample],
     held_out: Bools,
     single: Parameters,
     states: int | None,
@@ -56,57 +58,52 @@ def select_states(
 ) -> tuple[Candidate, dict[int, Candidate]]:
     """The chosen fit, and the best of each size tried.
 
-    The held-out episodes rule out what predicts them worse by two standard errors. They are too few
-    to tell of a rare state, so among the rest the training episodes count too.
+    The held-out episodes rule out any fit that another beats. They are too few to tell of a rare
+    state, so among the rest the training episodes count too.
 
     Args:
-        sample: weighted to count only the training episodes.
+        samples: the training episodes, under each structure to try; the most constrained first.
         single: a model of one state.
         states: the size to choose, whatever the held-out episodes say.
     """
     found: dict[int, Candidate] = {}
-    tolerance = max(_TOLERANCE_PER_ROW * sample.rows, 0.1)
+    tolerance = max(_TOLERANCE_PER_ROW * samples[0].rows, 0.1)
 
-    def note(fit: Fit) -> Candidate:
-        new = judge(sample, held_out, fit)
-        if fit.log_likelihood > found.setdefault(new.states, new).fit.log_likelihood:
+    def fit_from(sample: Sample, starts: Iterable[Parameters], patience: int) -> Candidate:
+        fits = (refine(sample, each, tolerance=tolerance, patience=patience) for each in starts)
+        fit = max(fits, key=lambda fit: fit.log_likelihood)
+        scores = sample.weighted(held_out).log_likelihoods(blurred(fit.parameters))
+        new = Candidate(sample, fit, scores[held_out])
+        if new.score > found.setdefault(new.states, new).score:
             found[new.states] = new
         progress(f"tried {new.states} states")
         return new
 
-    def leader() -> Candidate:
-        return max(found.values(), key=lambda each: each.held_out.sum())
-
     def choice() -> Candidate:
         if states is not None:
             return found[max(size for size in found if size <= states)]
-        close = (each for each in found.values() if not leader().beats(each, 2))
+        leader = max(found.values(), key=lambda each: each.held_out.sum())
+        close = (each for each in found.values() if not leader.beats(each))
         return max(close, key=lambda each: each.score)
 
-    chosen, failures = note(refine(sample, single, rounds=1)), 0
-    # A second try costs little while the model is small, and a first split often needs it.
-    while failures < (2 if chosen.states < 8 else 1) or chosen.states < (states or 0):
-        parent = chosen if chosen.states > 1 or not failures else found[2]
-        size = min(2 * parent.states, max(MOST_STATES, states or 0))
-        fits = (
-            refine(sample, each, tolerance=tolerance)
-            for each in splits(parent.fit.parameters, size, rng)
-        )
-        current = note(max(fits, key=lambda fit: fit.log_likelihood))
-        while current.states > (states or max(chosen.states - 1, 2)):
-            start = _best_merge(sample, current.fit.counts)
-            current = note(refine(sample, start, tolerance=tolerance, patience=1))
-            if states is None and leader().beats(current, 3):
+    chosen = fit_from(samples[-1], [single], 1)
+    for sample in samples:
+        current, failures = fit_from(sample, [chosen.fit.parameters], 1), 0
+        while True:
+            peak = current.score
+            while current.states > (states or 2) and (states or current.score > peak - _REAL_LOSS):
+                current = fit_from(sample, [_best_merge(sample, current.fit.counts)], 1)
+                peak = max(peak, current.score)
+            before, chosen = chosen, choice()
+            failures = 0 if chosen.score > before.score + _REAL_GAIN else failures + 1
+            # More tries cost little while the model is small, and a first split often needs them.
+            tries = 3 if chosen.states == 1 else 2 if chosen.states < 8 else 1
+            if failures >= tries and chosen.states >= (states or 0):
                 break
-        before, chosen = chosen, choice()
-        failures = 0 if chosen.score > before.score + _REAL_GAIN else failures + 1
+            parent = found.get(chosen.states + (failures > 0), chosen)
+            size = min(2 * parent.states, max(MOST_STATES, states or 0))
+            current = fit_from(sample, splits(parent.fit.parameters, size, rng), 4)
     return chosen, dict(sorted(found.items()))
-
-
-def judge(sample: Sample, held_out: Bools, fit: Fit) -> Candidate:
-    """Score a fit on the episodes that it has not seen."""
-    scores = sample.weighted(held_out).log_likelihoods(blurred(fit.parameters))
-    return Candidate(fit, scores[held_out])
 
 
 def blurred(model: Parameters) -> Parameters:
@@ -125,7 +122,7 @@ def splits(old: Parameters, states: int, rng: np.random.Generator) -> Iterator[P
         )
 
 
-def reordered(old: Parameters, order: np.ndarray) -> Parameters:
+def reordered(old: Parameters, order: Integers) -> Parameters:
     """The tables of the given states."""
     start, outcome, transition, sensor = old
     return Parameters(
@@ -151,7 +148,10 @@ def _best_merge(sample: Sample, counts: Parameters) -> Parameters:
         - fit_of(table[:, :, first] + table[:, :, second])
         for table in counts[1:]
     )
-    pairs = np.argsort(losses)[:_MERGES_TRIED]
+    # Two busy states that differ only by noise lose much in all, but little for each visit.
+    visits = counts.outcome.sum((0, 1, 3)) + 1
+    rates = losses / np.minimum(visits[first], visits[second])
+    pairs = np.unique(np.argsort([losses, rates])[:, :_MERGES_TRIED])
     merges = (maximize(_merged(counts, first[pair], second[pair])) for pair in pairs)
     return max(merges, key=lambda model: sample.log_likelihoods(model).sum())
 
