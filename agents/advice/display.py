@@ -97,7 +97,7 @@ class AdviceByUnit:
                 row.append(", ".join(f"{f'{v}=' * is_factored}{x} {p:.2f}" for v, x, p in tops))
         tally = Counter(advice.action or ENDED for advice in self.units.values()).most_common()
         counts = ", ".join(f"{count:,} {_printable(action)}" for action, count in tally)
-        figures = [1, *range(3, 3 + len(actions) * all_actions)]
+        figures = [1, *(at for at, t in enumerate(rows[0]) if t.startswith(("value of", "P(")))]
         return [*_aligned(rows, figures), "", f"In all: {counts}."]
 
     def _unit_notes(self) -> list[str]:

@@ -20,8 +20,8 @@ from pomdp_gym.formats.spelling import quote
 from ..solvers.solution import COST_NOTE, FROM_FILE, Solution
 from .columns import Columns
 from .display import Advice, AdviceByUnit
+from .log_filter import LogFilter
 from .priors import parse_prior, state_variables
-from .replay import Replay
 
 TIE = 1e-7
 _MOST_UNITS_AT_ONCE, _MOST_ENTRIES_AT_ONCE = 2000, 2**23
@@ -59,7 +59,7 @@ def advise(
     log = _NO_LOG if history is None else read_log(history, vocabulary=columns.vocabulary, **titles)
     if not log.units:
         log = dataclasses.replace(log, units=("",), offsets=np.zeros(2, np.int64))
-    adviser = _Adviser(solution, log, Replay(model, columns, log, prior), bool(priors))
+    adviser = _Adviser(solution, log, LogFilter(model, columns, log, prior), bool(priors))
     # Only a unit's last episode counts.
     histories = np.array(list({unit: at for at, unit in enumerate(log.units)}.values()))
     entries = tables.sensor.shape[1] * max(len(solution.policy()), tables.state_count)
@@ -72,19 +72,25 @@ def advise(
 
 
 class _Adviser:
-    def __init__(self, solution: Solution, log: Log, replay: Replay, has_prior: bool) -> None:
-        self._solution, self._model, self._log, self._replay = solution, solution.model, log, replay
+    def __init__(
+        self, solution: Solution, log: Log, log_filter: LogFilter, has_prior: bool
+    ) -> None:
+        self._solution, self._model = solution, solution.model
+        self._log, self._filter = log, log_filter
         self.notes = [*log.notes, *_cautions(solution, has_prior)]
+        given = {each.title for each in log.observations}
+        if given and (absent := [c.name for c in self._model.log_columns if c.name not in given]):
+            self.notes.append(f"no column gives {', '.join(absent)}, so every value is allowed for")
         tables = self._model.tables
         self._actions = [self._model.describe_action(a) for a in range(tables.action_count)]
         self._steps_before = np.cumsum([0, *(log.action.codes != MISSING).tolist()])
         assert tables.first_observation is not None
         firsts = tables.first_observation[tables.start > 0]
-        self._start_matters = replay.first_step or np.ptp(firsts) > 0
+        self._start_matters = log_filter.first_step or np.ptp(firsts) > 0
 
     def advise(self, histories: Integers) -> dict[str, Advice]:
         log = self._log
-        beliefs, is_ended = self._replay.beliefs(histories)
+        beliefs, is_ended = self._filter.beliefs(histories)
         firsts, ends = log.offsets[histories], log.offsets[histories + 1]
         steps = self._steps_before[ends] - self._steps_before[firsts]
         values, actions = self._choose(beliefs, steps, np.flatnonzero(~is_ended), histories)
@@ -113,7 +119,7 @@ class _Adviser:
         self, beliefs: Floats, steps: Integers, going_on: Integers, histories: Integers
     ) -> tuple[Floats, Integers]:
         """[histories, A] The action values, and [histories] the best actions."""
-        solution, first_step = self._solution, self._replay.first_step
+        solution, first_step = self._solution, self._filter.first_step
         values, actions = np.zeros((len(steps), len(self._actions))), np.zeros_like(steps)
         stages = np.minimum(steps + first_step, solution.horizon or 0)
         for stage in np.unique(stages[going_on]).tolist():
@@ -144,14 +150,14 @@ class _Adviser:
 
     def _notes(self, rows: slice, steps: int) -> list[str]:
         notes, horizon = [], self._solution.horizon
-        if len(blank := self._log.lines[rows][self._replay.is_blank[rows]]):
+        if len(blank := self._log.lines[rows][self._filter.is_blank[rows]]):
             more = f" (nor do {len(blank) - 1:,} more)" * (len(blank) > 1)
             notes.append(f"line {blank[0]} gives no observation{more}, so all are allowed for")
         if self._start_matters and steps == rows.stop - rows.start:
             notes.append(
                 "what was seen at the start matters; give it in a first row with no action"
             )
-        if horizon is not None and steps + self._replay.first_step >= horizon:
+        if horizon is not None and steps + self._filter.first_step >= horizon:
             notes.append(f"the horizon of {horizon} is over, so this advice is for a new one")
         return notes
 

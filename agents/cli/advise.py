@@ -59,7 +59,7 @@ def advise(
             agent.solution,
             history,
             prior or (),
-            progress=lambda done, total: show(100 * done // total, f"% of {total:,} units"),
+            progress=lambda done, total: show(100 * done // total, f"({done:,} units)"),
             unit=unit,
             order=order,
             ignore=ignore or (),

@@ -72,7 +72,7 @@ def time_order(
             column = columns[next(r for r, k in zip(roles, readings, strict=True) if len(k) > 1)]
             raise sheet.error(
                 row,
-                f"the date {quote(column.values[column.codes[row]])} is ambiguous, and its "
+                f"the date {quote(column.values[int(column.codes[row])])} is ambiguous, and its "
                 "readings put the rows in different orders; write dates as 2024-01-31",
             )
     titles = " and ".join(quote(columns[role].title) for role in roles)

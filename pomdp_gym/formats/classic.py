@@ -14,14 +14,12 @@ from ..core.tables import Sparse, Tables, canonical, enlarged
 
 ENDED, BEFORE_START = "ended", "before-start"
 
-_OUTCOME_ARRAYS = ("action", "state", "next_state", "probability", "sensor_row", "reward", "paid")
-
 
 class ClassicModel:
     """Outcomes as parallel arrays, sorted by action, state and next state, with no repeats.
 
     Attributes:
-        paid: [outcomes, symbols] Rewards that depend on the observation, to add to `reward`.
+        observation_reward: [outcomes, symbols] What each observation adds to `reward`.
         symbols: the columns of `sensor` that are in use; the tables' count stands for "ended".
         added_states: for each new state, ENDED, BEFORE_START or the state that it copies.
     """
@@ -35,15 +33,15 @@ class ClassicModel:
         self.next_state = tables.next_state.astype(np.int64)
         self.sensor_row = tables.sensor_row.astype(np.int64)
         self.probability, self.reward = tables.probability, tables.reward
-        # One sure row for each symbol follows the sensor's own.
-        self._first_sure_row, ended = tables.sensor.shape
-        sure = sparse.eye_array(ended + 1, format="csr")
+        # After the sensor's own rows comes one for each symbol, which gives it with probability 1.
+        self._first_certain_row, ended = tables.sensor.shape
+        certain = sparse.eye_array(ended + 1, format="csr")
         self.sensor: Sparse = sparse.vstack(
-            [enlarged(tables.sensor, columns=1), sure], format="csr"
+            [enlarged(tables.sensor, columns=1), certain], format="csr"
         )
-        self.paid: Sparse = sparse.csr_array((len(self.reward), ended + 1))
+        self.observation_reward: Sparse = sparse.csr_array((len(self.reward), ended + 1))
         if tables.observation_reward is not None:
-            self.paid = enlarged(tables.observation_reward, columns=1)
+            self.observation_reward = enlarged(tables.observation_reward, columns=1)
         if tables.terminates.any():
             self._add_ending(tables, ended)
         if len(np.unique(tables.first_observation[tables.start > 0])) > 1:
@@ -60,12 +58,13 @@ class ClassicModel:
         return len(self.start)
 
     def _add_ending(self, tables: Tables, symbol: int) -> None:
-        """Lead each terminating outcome to a state that is absorbing, seen and worthless."""
-        ends, ended, row = tables.terminates, self._add_state(ENDED), self._first_sure_row + symbol
-        if self.paid.nnz:
-            mean: Floats = self.paid.multiply(self.sensor[self.sensor_row]).sum(axis=1)
+        """Lead each terminating outcome to a state that is absorbing, observed and pays 0."""
+        ends, ended = tables.terminates, self._add_state(ENDED)
+        row = self._first_certain_row + symbol
+        if (extra := self.observation_reward).nnz:
+            mean: Floats = extra.multiply(self.sensor[self.sensor_row]).sum(axis=1)
             self.reward = self.reward + ends * mean
-            self.paid = sparse.csr_array(self.paid.multiply(~ends[:, None]))
+            self.observation_reward = sparse.csr_array(extra.multiply(~ends[:, None]))
         self.next_state[ends], self.sensor_row[ends] = ended, row
         self._add_outcomes(ended, np.array([ended]), np.ones(1), np.array([row]))
 
@@ -75,14 +74,15 @@ class ClassicModel:
             raise ValueError("its first observation needs a step of its own, and the discount is 0")
         firsts = np.flatnonzero(self.start)
         probabilities, before = self.start[firsts], self._add_state(BEFORE_START)
-        self.reward, self.paid = self.reward / discount, canonical(self.paid / discount)
+        self.reward = self.reward / discount
+        self.observation_reward = canonical(self.observation_reward / discount)
         self._add_outcomes(
-            before, firsts, probabilities, self._first_sure_row + first_observation[firsts]
+            before, firsts, probabilities, self._first_certain_row + first_observation[firsts]
         )
         self.start = (np.arange(self.state_count) == before).astype(np.float64)
 
     def _copy_states(self) -> None:
-        """Give a state one copy for each further sensor row that one action arrives there with."""
+        """Split each state by the sensor rows it is reached with, since O sees only the arrival."""
         count = self.state_count
         arrivals = self.action * count + self.next_state
         kinds = _row_kinds(self.sensor)[self.sensor_row]
@@ -110,9 +110,10 @@ class ClassicModel:
         shares = sparse.csr_array(
             (self.probability / totals[merged], (merged, np.arange(len(cells))))
         )
-        reward, paid = np.asarray(shares @ self.reward), canonical(shares @ self.paid)
+        reward = np.asarray(shares @ self.reward)
+        observation_reward = canonical(shares @ self.observation_reward)
         self._select(firsts)
-        self.probability, self.reward, self.paid = totals, reward, paid
+        self.probability, self.reward, self.observation_reward = totals, reward, observation_reward
 
     def _add_state(self, name: str) -> int:
         self.added_states.append(name)
@@ -122,7 +123,7 @@ class ClassicModel:
     def _add_outcomes(
         self, state: int, next_states: Array, probabilities: Floats, rows: Array
     ) -> None:
-        """Give a state the same unpaid outcomes for every action."""
+        """Give a state the same outcomes for every action, with no reward."""
         actions = np.arange(self.action_count).repeat(len(rows))
         self.action = np.append(self.action, actions)
         self.state = np.append(self.state, np.full(len(actions), state))
@@ -130,11 +131,12 @@ class ClassicModel:
         self.probability = np.append(self.probability, np.tile(probabilities, self.action_count))
         self.sensor_row = np.append(self.sensor_row, np.tile(rows, self.action_count))
         self.reward = np.append(self.reward, np.zeros(len(actions)))
-        self.paid = enlarged(self.paid, rows=len(actions))
+        self.observation_reward = enlarged(self.observation_reward, rows=len(actions))
 
     def _select(self, outcomes: Integers) -> None:
-        for name in _OUTCOME_ARRAYS:
+        for name in ("action", "state", "next_state", "probability", "sensor_row", "reward"):
             setattr(self, name, getattr(self, name)[outcomes])
+        self.observation_reward = self.observation_reward[outcomes]
 
 
 def _row_kinds(matrix: Sparse) -> Integers:

@@ -19,7 +19,7 @@ from .spelling import quote
 
 Role: TypeAlias = Literal["action", "state", "next state", "observation"]
 Known: TypeAlias = dict[Role, Array]
-"""For some cases, the joint index of each role's variables."""
+"""[cases] The joint index of each given role's variables, such as the action and the state."""
 
 _EXPANSION_WORK = 6
 
@@ -42,7 +42,7 @@ class Factor(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Each way in which some variables can turn out, in the order of the cases."""
+    """Every joint value that some variables can take in each case, with its probability."""
 
     case: Integers
     value: Integers
@@ -106,10 +106,10 @@ class ParsedModel:
         matrix: Sparse = sparse.csr_array((draws.probability, draws.value, first), shape)
         return matrix, rows, cases["next state"]
 
-    def payments(
+    def step_rewards(
         self, outcomes: Known, sensor: Sparse, sensor_row: Integers
     ) -> "tuple[Floats, Sparse | None]":
-        """Each outcome's reward; or 0, and a sparse row, where its observations pay unequally."""
+        """The rewards [outcomes], and apart from them those that vary with the observation."""
         count = len(sensor_row)
         if not any(_varies_with(factor, "observation") for factor in self.rewards):
             return self._rewards(outcomes, count), None
@@ -158,7 +158,7 @@ class ParsedModel:
         return Draws(cases, values, probabilities)
 
     def _rows(self, factor: Factor, known: Known, count: int) -> Integers:
-        """The known roles' share of the index of each case's row in a factor's table."""
+        """[cases] Each case's row in a factor's table, with the parents not given taken as 0."""
         rows = np.zeros(count, np.int64)
         for role, indices in known.items():
             if all(axis.role != role for axis in factor.parents):

@@ -87,7 +87,7 @@ class FileModel(TabularModel):
 
     def state_values(self, state: int) -> dict[str, str]:
         """Each state variable's value in a state."""
-        index = check_integer("state", state, 0, self.state_count - 1)
+        index = check_integer("state", state, 0, self.tables.state_count - 1)
         return values_at(self.state_variables, index)
 
     def state_index(self, values: Mapping[str, str]) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats, Integers
 from .chronology import ORDER_ROLES, time_order
-from .log_header import Layout, Vocabulary
+from .log_header import ColumnRoles, Vocabulary
 from .sheet import MISSING, Column, Sheet
 from .source import NUMBER, Source, file_path
 from .spelling import Names, fold, quote
@@ -72,7 +72,7 @@ def read_log(
         for title in ([titles] if isinstance(titles, str) else titles or ())
     }
     source = Source(file_path(path, "CSV"))
-    sheet, columns = Layout(source, given, vocabulary).read()
+    sheet, columns = ColumnRoles(source, given, vocabulary).read()
     actions, seen = columns.pop("action"), columns.pop("observation", [])
     others = {role: column for role, (column,) in columns.items()}
     if vocabulary is None:

@@ -39,7 +39,7 @@ class Vocabulary(NamedTuple):
     needs_observations: bool = True
 
 
-class Layout:
+class ColumnRoles:
     """The rules that give each column its role: a key of _TITLES, "order", "ignore" or none.
 
     Args:
@@ -48,8 +48,8 @@ class Layout:
 
     def __init__(self, source: Source, given: dict[str, str], known: Vocabulary | None) -> None:
         self._source, self._given, self._known = source, given, known
-        by_role = zip(_PAIR, known or (), strict=False)
-        self._named = {title: role for role, titles in by_role for title in titles} | given
+        by_role = {"action": known.actions, "observation": known.observations} if known else {}
+        self._named = {title: role for role in by_role for title in by_role[role]} | given
         self._titles = Names("column", list(self._named), indexed=0)
 
     def read(self) -> tuple[Sheet, dict[str, list[Column]]]:

@@ -45,6 +45,7 @@ class _Index(NamedTuple):
     """[groups + 1]"""
     cell: Integers
     rank: Integers
+    """[cells] Grows through the file, so the highest that covers a cell decides it."""
     value: Floats
 
 
@@ -126,7 +127,7 @@ class PatternTable:
                 cells += digits * self._strides[axis]
                 bits |= 1 << axis
         places = np.full(len(cells), place) if places is None else places
-        # The odd ranks put these numbers after the zeros that the same place has just given.
+        # The higher rank wins, so these numbers override the zeros just filled in at 2 * place.
         self._store(bits, cells, 2 * places + 1, values)
 
     def block_size(self, pattern: Sequence[int]) -> int:
@@ -161,7 +162,7 @@ class PatternTable:
         return bits, cell
 
     def _store(self, bits: int, cells: Array, ranks: Array, values: Floats) -> None:
-        # The search handles a column that is all wildcards or none, so other ones are spelt out.
+        # The search needs all column axes to be wildcards or none, so a mixed pattern is expanded.
         columns = range(self.row_axes, len(self.shape)) if bits & self._column_bits else ()
         loose = [axis for axis in columns if not bits >> axis & 1]
         self._size += len(cells) * math.prod(self.shape[axis] for axis in loose)

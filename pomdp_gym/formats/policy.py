@@ -144,7 +144,7 @@ class Policy:
             rows = spanning.indices[spanning.indptr[index] : spanning.indptr[index + 1]]
             vectors, whole = self.sets[index], beliefs[rows]
             inside = whole[:, vectors.states]
-            scores = inside @ vectors.values
+            scores = np.asarray(inside @ vectors.values)
             values = scores.max(axis=1)
             if inside.nnz < whole.nnz:
                 values += self.floor * (whole.sum(axis=1) - inside.sum(axis=1))

@@ -50,7 +50,7 @@ def follow_policy(
     first_node = np.cumsum([0, *map(len, stages)])
     actions = np.concatenate([stage.actions for stage in stages])
     successors = np.full((len(actions), tables.observation_count or 0), IMPOSSIBLE)
-    # A node is tried again with other states, since those may allow other observations.
+    # A node is revisited for a belief with another support, which may allow other observations.
     tried: set[tuple[int, bytes]] = set()
     followed: set[int] = set()
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats, Integers
+from ..core.distributions import ModelWarning
 from ..core.loading import model_of
 from ..core.model import Model
 from .classic import BEFORE_START, ENDED, ClassicModel
@@ -108,20 +110,23 @@ def _graph_policy(source: Source, model: Model) -> Policy:
     Its successors are then the vectors of the iteration before, which are in neither file.
     """
     graph = read_policy_graph(source.path, model)
-    vectors = whole_vectors(node_values(graph, model), graph.actions)
-    policy = Policy([vectors], model.tables.state_count, model)
-    if not _POMDP_SOLVE_GRAPH.fullmatch(source.read_text()) or is_optimal(policy, model):
-        return policy
+    is_pomdp_solves = _POMDP_SOLVE_GRAPH.fullmatch(source.read_text())
+    try:
+        vectors = whole_vectors(node_values(graph, model), graph.actions)
+        policy = Policy([vectors], model.tables.state_count, model)
+        if not is_pomdp_solves or is_optimal(policy, model):
+            return policy
+    except ValueError:
+        if not is_pomdp_solves:
+            raise
+    cause = "pomdp-solve wrote this graph for a finite horizon or another model, or stopped early"
     beside = re.sub(f"(?i){_GRAPH_SUFFIX}", ".alpha", source.path)
     if Path(beside).is_file():
         policy = read_policy(beside, model)
         if np.array_equal(policy.actions, graph.actions):
+            warnings.warn(f"{source.path}: {cause}; read {beside}", ModelWarning, stacklevel=3)
             return policy
-    raise source.error(
-        None,
-        "pomdp-solve wrote this graph for a finite horizon, before it converged, or for another "
-        "discount or model, so it is no controller for this one; read the .alpha file instead",
-    )
+    raise source.error(None, f"{cause}, so it is no controller; read the .alpha file instead")
 
 
 def _by_observation(source: Source, line: int, given: Integers, model: Model) -> Integers:

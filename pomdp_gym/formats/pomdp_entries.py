@@ -31,7 +31,7 @@ class Space:
     def __init__(self, tokens: Tokens, kind: str, values: Sequence[str]) -> None:
         self.values = values
         self._tokens, self._kind = tokens, kind
-        # The two extra entries are where the negative codes of numbers land.
+        # Numbers have the codes -1 and -2, which index the two extra entries.
         self._by_code = np.full(len(tokens.words) + 2, _UNKNOWN)
         self._by_code[STAR] = ANY
         if not isinstance(values, Numbered):

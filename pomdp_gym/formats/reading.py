@@ -62,14 +62,14 @@ def read_model(
         check_integer("max_entries", max_entries, 1, 2**31 - 1),
     )
     discount = None if discount is None else check_probability("discount", discount)
-    stated = _parse(source)
-    discount = stated.discount if discount is None else discount
+    parsed = _parse(source)
+    discount = parsed.discount if discount is None else discount
     if discount is None:
         raise source.error(1, "the file gives no discount; supply one, as in discount=0.95")
-    tables = _tabulate(stated, check_flag("end_on_reset", end_on_reset))
-    terminal = _named_states(stated, end_on_states)
+    tables = _tabulate(parsed, check_flag("end_on_reset", end_on_reset))
+    terminal = _named_states(parsed, end_on_states)
     if check_flag("end_on_absorbing", end_on_absorbing):
-        terminal |= _worthless_absorbing_states(stated, tables)
+        terminal |= _worthless_absorbing_states(parsed, tables)
     if terminal.any():
         ends = tables.terminates | terminal[tables.next_state]
         tables = dataclasses.replace(tables, terminates=ends)
@@ -78,15 +78,15 @@ def read_model(
     model = FileModel(
         tables,
         path=source.path,
-        states=stated.states,
-        actions=stated.actions,
-        observations=stated.observations,
-        is_cost=stated.is_cost,
+        states=parsed.states,
+        actions=parsed.actions,
+        observations=parsed.observations,
+        is_cost=parsed.is_cost,
         name=re.sub(r"(?i)(\.pomdpx?)?(\.gz)?$", "", Path(source.path).name),
         discount=discount,
         max_steps=default_step_cap(discount) if max_steps is None else max_steps,
     )
-    model.log_columns = stated.log_columns
+    model.log_columns = parsed.log_columns
     model.has_default_cap = max_steps is None
     return model
 
@@ -96,30 +96,30 @@ def _parse(source: Source) -> ParsedModel:
     return (parse_pomdpx if re.match(r"\s*<", text) else parse_pomdp)(source, text)
 
 
-def _tabulate(stated: ParsedModel, end_on_reset: bool) -> Tables:
-    visible = partial_index(stated.states, observed=True)
-    readings = reading_count(stated.observations)
+def _tabulate(parsed: ParsedModel, end_on_reset: bool) -> Tables:
+    visible = partial_index(parsed.states, observed=True)
+    readings = reading_count(parsed.observations)
     symbols = (int(visible[-1]) + 1) * readings
-    stated.source.check_count(None, symbols - 1, "observations, with the fully observed values,")
-    if end_on_reset and not stated.reset_places:
-        stated.source.warn(None, "end_on_reset has no effect, because the file has no `reset`")
-    start = stated.start_distribution()
-    outcomes, probability = stated.outcomes()
-    sensor, sensor_row, arrivals = stated.sensor(outcomes)
-    reward, observation_reward = stated.payments(outcomes, sensor, sensor_row)
+    parsed.source.check_count(None, symbols - 1, "observations, with the fully observed values,")
+    if end_on_reset and not parsed.reset_places:
+        parsed.source.warn(None, "end_on_reset has no effect, because the file has no `reset`")
+    start = parsed.start_distribution()
+    outcomes, probability = parsed.outcomes()
+    sensor, sensor_row, arrivals = parsed.sensor(outcomes)
+    reward, observation_reward = parsed.step_rewards(outcomes, sensor, sensor_row)
     first_symbol = visible * readings
     if observation_reward is not None:
         offsets = first_symbol[outcomes["next state"]]
         observation_reward = _shift_columns(observation_reward, offsets, symbols)
     return Tables.from_outcomes(
         start=start,
-        action_count=stated.count("action"),
+        action_count=parsed.count("action"),
         action=outcomes["action"],
         state=outcomes["state"],
         next_state=outcomes["next state"],
         probability=probability,
         reward=reward,
-        terminates=stated.resets() if end_on_reset and stated.reset_places else False,
+        terminates=parsed.resets() if end_on_reset and parsed.reset_places else False,
         sensor=_shift_columns(sensor, first_symbol[arrivals], symbols),
         sensor_row=sensor_row,
         first_observation=first_symbol + readings - 1,
@@ -132,10 +132,10 @@ def _shift_columns(matrix: Sparse, offsets: Array, width: int) -> Sparse:
     return sparse.csr_array((matrix.data, columns, matrix.indptr), (len(offsets), width))
 
 
-def _named_states(stated: ParsedModel, chosen: Sequence[str | int]) -> Bools:
+def _named_states(parsed: ParsedModel, chosen: Sequence[str | int]) -> Bools:
     if not isinstance(chosen, list | tuple | range | np.ndarray):
         chosen = [chosen]  # type: ignore[list-item]
-    names = joint_names(stated.states)
+    names = joint_names(parsed.states)
     flags = np.zeros(len(names), np.bool_)
     for state in chosen:
         if isinstance(state, str):
@@ -144,17 +144,17 @@ def _named_states(stated: ParsedModel, chosen: Sequence[str | int]) -> Bools:
     return flags
 
 
-def _worthless_absorbing_states(stated: ParsedModel, tables: Tables) -> Bools:
+def _worthless_absorbing_states(parsed: ParsedModel, tables: Tables) -> Bools:
     absorbing = absorbing_states(tables)
     paying = absorbing & (np.abs(tables.expected_reward.max(axis=0)) > 1e-12)
     if paying.any():
-        name = quote(joint_names(stated.states)[int(np.argmax(paying))])
-        stated.source.warn(
+        name = quote(joint_names(parsed.states)[int(np.argmax(paying))])
+        parsed.source.warn(
             None,
             f"absorbing states that go on paying, such as {name}, do not end an episode, since "
             "that would change the values; name them in end_on_states to end there anyway",
         )
     elif not absorbing.any():
-        stated.source.warn(None, "end_on_absorbing has no effect, because no state is absorbing")
+        parsed.source.warn(None, "end_on_absorbing has no effect, because no state is absorbing")
     worthless: Bools = absorbing & ~paying
     return worthless

@@ -98,14 +98,14 @@ class Sheet(NamedTuple):
         has_points, has_commas = np.isnan(comma[:-1]).any(), np.isnan(point[:-1]).any()
         prefers_comma = has_commas if has_commas != has_points else self.delimiter == ";"
         chosen, other = (comma, point) if prefers_comma else (point, comma)
-        for code in np.flatnonzero((has_commas == has_points) & (np.abs(chosen) > np.abs(other))):
+        is_unclear = (has_commas == has_points) & (np.abs(chosen) > np.abs(other))
+        for code in np.flatnonzero(is_unclear).tolist():
             raise self.error(
                 int(np.argmax(column.codes == code)),
                 f"{quote(column.values[code])} could be {other[code]:g} or {chosen[code]:g}; "
                 "write numbers with decimal points, and with no mark between the thousands",
             )
-        amounts: Floats = np.where(np.isnan(chosen), other, chosen)[column.codes]
-        return amounts
+        return np.asarray(np.where(np.isnan(chosen), other, chosen), np.float64)[column.codes]
 
 
 def first_rows(lines: Sequence[str]) -> Iterator[Header]:

@@ -17,7 +17,8 @@ COLON, STAR = 0, 1
 
 _BLOCK = 2**20
 _BOUNDARY = re.compile(r"[\s:]")
-_LOOSE_SIGN = re.compile(r"([+-])(?<![^\s*].)(\s+)(?=[.0-9])")
+# A pattern that begins with one fixed character is searched for much faster.
+_LOOSE_SIGNS = [re.compile(rf"(\{sign})(?<![^\s*].)(\s+)(?=[.0-9])") for sign in "+-"]
 _TOKEN = re.compile(r"[:*]|[^\s:*]+")
 
 
@@ -27,7 +28,9 @@ class Tokens:
     def __init__(self, source: Source, text: str) -> None:
         self.source = source
         self.codes_by_word = {":": COLON, "*": STAR}
-        self._text = _LOOSE_SIGN.sub(_attach_sign, re.sub(r"#[^\n]*", "", text))
+        self._text = re.sub(r"#[^\n]*", "", text)
+        for loose_sign in _LOOSE_SIGNS:
+            self._text = loose_sign.sub(_attach_sign, self._text)
         self._offsets, self._positions = [0], [0]
         codes, numbers = [np.zeros(0, np.int32)], [np.zeros(0)]
         while (offset := self._offsets[-1]) < len(self._text):

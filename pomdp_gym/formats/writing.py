@@ -15,8 +15,8 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.distributions import ModelWarning
 from ..core.files import drafting
-from ..core.loading import model_of
 from ..core.model import Model
+from ..memory.layers import exact_problem
 from .classic import BEFORE_START, ENDED, ClassicModel
 from .pomdp import NAMES_COMMENT
 
@@ -36,7 +36,8 @@ def write_pomdp(model: Any, path: str | os.PathLike[str]) -> None:
     which a comment in the file lists; another keeps the names that the format does not allow, for
     `read_model`. A path that ends in .gz is compressed.
     """
-    model, target = model_of(model), Path(path).expanduser()
+    model = model if isinstance(model, Model) else exact_problem(model, "write_pomdp").model
+    target = Path(path).expanduser()
     if ".pomdpx" in map(str.lower, target.suffixes[-2:]):
         raise ValueError(f"cannot write {target}: the format written is .pomdp, not POMDPX")
     try:
@@ -123,7 +124,7 @@ def _respelt(names: list[str], words: list[str]) -> dict[str, str]:
 def _probabilities(classic: ClassicModel) -> Iterator[str]:
     steps = classic.action, classic.state, classic.next_state
     yield from _entries("T: {} : {} : {} {!r}", *steps, classic.probability)
-    # The format wants a row even where nothing arrives, so those borrow one.
+    # The format needs an O row even for a state that an action never leads to; any row will do.
     rows = np.full(classic.action_count * classic.state_count, classic.sensor_row[0])
     rows[classic.action * classic.state_count + classic.next_state] = classic.sensor_row
     cells = classic.sensor[rows][:, classic.symbols].tocoo()
@@ -142,7 +143,7 @@ def _rewards(classic: ClassicModel) -> Iterator[str]:
     yield from _entries("R: {} : {} : * : * {!r}", *steps[:2, usual], classic.reward[usual])
     other = classic.reward != classic.reward[firsts]
     yield from _entries("R: {} : {} : {} : * {!r}", *steps[:, other], classic.reward[other])
-    cells = classic.paid[:, classic.symbols].tocoo()
+    cells = classic.observation_reward[:, classic.symbols].tocoo()
     rewards = classic.reward[cells.row] + cells.data
     yield from _entries("R: {} : {} : {} : {} {!r}", *steps[:, cells.row], cells.col, rewards)
 

@@ -1,5 +1,6 @@
 import csv
 import io
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -130,6 +131,16 @@ def test_other_columns_give_the_order(log, titles, times, order):
 def test_a_first_cell_may_span_lines_or_open_a_quotation(log):
     found = log('unit,action,obs\n"A\nB",go,x\nC,go,x\n"D,go,y\nE",go,y')
     assert found.units == ("A B", "C", "D", 'E"')
+
+
+@given(st.lists(st.tuples(st.integers(0, 150), st.sampled_from([*',;"#\n:/-9 ', "", "date"]))))
+def test_a_damaged_log_is_read_or_refused_clearly(log, edits):
+    text = list(CLEAN)
+    for at, piece in edits:
+        text[at % len(text)] = piece
+    with suppress(ModelFileError):
+        found = log("".join(text))
+        assert len(found.action.codes) == len(set(found.lines)) == found.offsets[-1]
 
 
 def test_an_ending_starts_a_new_history(log):

@@ -6,7 +6,7 @@ import pytest
 from small_models import random_model
 
 from pomdp_agents import Solution, evaluate, make, solve
-from pomdp_gym import read_model
+from pomdp_gym import ModelWarning, read_model
 from pomdp_gym.domains.tiger.model import Tiger
 from pomdp_gym.formats import (
     ModelFileError,
@@ -192,4 +192,5 @@ def test_a_graph_of_one_iteration_is_not_taken_for_a_controller(file):
     with pytest.raises(ModelFileError, match="for a finite horizon"):
         read_policy(path, Tiger())
     file("1\n-100 10\n\n0\n-1 -1\n\n2\n10 -100\n", "short.alpha")
-    assert read_policy(path, Tiger()).value([0.5, 0.5]) == -1
+    with pytest.warns(ModelWarning, match="short.alpha"):
+        assert read_policy(path, Tiger()).value([0.5, 0.5]) == -1

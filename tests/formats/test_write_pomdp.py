@@ -107,6 +107,12 @@ def test_a_refusal_leaves_the_old_file(tmp_path, name, cause):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_wrapper_that_changes_the_problem_is_not_dropped(tmp_path):
+    env = gym.wrappers.TransformReward(gym.make("pomdp/Tiger-v0"), abs)
+    with pytest.raises(ValueError, match="TransformReward"):
+        write_pomdp(env, tmp_path / "tiger.pomdp")
+
+
 def other_solver(variable):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} does not give the path of the program")

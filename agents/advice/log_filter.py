@@ -34,7 +34,7 @@ class Update(NamedTuple):
     probability: Floats
 
 
-class Replay:
+class LogFilter:
     """A log's rows as Bayes updates, with one matrix for all rows that are alike.
 
     Attributes:
@@ -134,20 +134,20 @@ class Replay:
             np.append(step.probability[first], np.ones(len(others))),
         )
 
-    def _possible(self, belief: Floats, action: int) -> list[int]:
+    def _possible(self, belief: Floats, action: int) -> Array:
         """The observations that can come at the start, or after an action with no ending."""
         tables = self._model.tables
         assert tables.sensor is not None
         assert tables.first_observation is not None
         if action == MISSING and not self.first_step:
-            return np.unique(tables.first_observation[belief > 0]).tolist()
+            return np.unique(tables.first_observation[belief > 0])
         pairs = max(action, 0) * len(belief) + np.flatnonzero(belief)
         rows = tables.sensor_row[np.isin(tables.outcome_pairs(), pairs) & ~self._ends]
-        return np.unique(tables.sensor[np.unique(rows)].indices).tolist()
+        return np.unique(tables.sensor[np.unique(rows)].indices)
 
     def _impossible(self, row: int, belief: Floats) -> ModelFileError:
         model, log, action = self._model, self._log, int(self._log.action.codes[row])
-        if not (possible := self._possible(belief, action)):
+        if not len(possible := self._possible(belief, action)):
             cause = f"{quote(model.describe_action(action))} ends the episode here, but the "
             cause += "history goes on; mark the row in an `ended` column, or start a new unit"
         else:
