@@ -3,10 +3,20 @@
 import inspect
 from typing import Any, cast
 
+import gymnasium as gym
 import numpy as np
 
-from .agent import Agent
+from .agent import Agent, BuiltInAgent
 from .batching import stack
+from .environments import check_spaces, share_statistics
+
+
+def agent_for(candidate: Any, env: gym.Env[Any, Any]) -> Agent:
+    """`as_agent`, checked against the environment, whose new normalisers get the agent's scale."""
+    if isinstance(candidate, BuiltInAgent):
+        check_spaces(candidate.name, candidate.env, env)
+        share_statistics(candidate.env, env)
+    return as_agent(candidate)
 
 
 def as_agent(candidate: Any) -> Agent:

@@ -17,11 +17,12 @@ from pomdp_gym.core.snapshot import RENDER_FPS
 
 from .environments import EnvSource, make_env
 from .evaluation.episodes import Runner
-from .foreign import as_agent
+from .foreign import agent_for
 
 _SECONDS_ON_LAST_FRAME = 1.5
 # Browsers slow down any GIF that is faster than this.
 _MOST_FPS = 50
+_MOST_UNCAPPED_FRAMES = 2000
 
 
 def record(
@@ -58,12 +59,12 @@ def record(
         check_integer("max_steps", max_steps, 1)
     elif isinstance(env.unwrapped, POMDPEnv):
         max_steps = env.unwrapped.max_episode_steps or env.unwrapped.model.max_steps
-    runner = Runner(as_agent(agent), env, seed, discount=1.0)
+    runner = Runner(agent_for(agent, env), env, seed, discount=1.0)
     draw = _camera(env, check_flag("belief", belief), check_flag("reveal", reveal), seed)
 
     def frames() -> Iterator[tuple[Array, float]]:
         for number in range(episodes):
-            for lane in runner.play(number):
+            for lane in runner.play(number, longest=max_steps or _MOST_UNCAPPED_FRAMES):
                 last = not lane.running or lane.length == max_steps
                 yield draw(), max(seconds, _SECONDS_ON_LAST_FRAME) if last else seconds
                 if last:

@@ -1,6 +1,7 @@
 """Small environments, written as users write them."""
 
 import threading
+import zlib
 
 import gymnasium as gym
 import numpy as np
@@ -88,3 +89,16 @@ class Always(pomdp_agents.Agent):
 
     def act(self, observation):
         return self.action
+
+
+class Scrambler(pomdp_agents.Agent):
+    """A fixed policy that any change in an observation throws off."""
+
+    def __init__(self, actions, batched):
+        self.actions, self.batched = actions, batched
+
+    def act(self, observation):
+        word = zlib.crc32(np.asarray(observation, np.float32).tobytes())
+        if isinstance(self.actions, Discrete):
+            return word % self.actions.n
+        return np.full(self.actions.shape, word / 2**32 - 0.5, self.actions.dtype)

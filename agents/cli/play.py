@@ -21,15 +21,19 @@ def play(
 ) -> None:
     """Play by keyboard, seeing only what an agent would."""
     from pomdp_gym import POMDPEnv
+    from pomdp_gym.memory.layers import exact_problem
     from pomdp_gym.rendering.play.game import Game
     from pomdp_gym.rendering.play.keyboard import play_in_window
     from pomdp_gym.rendering.play.terminal import play_in_terminal
     from pomdp_gym.rendering.window import has_display
 
-    env = open_env(env_name, env_arguments).unwrapped
-    if not isinstance(env, POMDPEnv):
+    given = open_env(env_name, env_arguments)
+    if not isinstance(given.unwrapped, POMDPEnv):
         raise ValueError(f"only pomdp-gym's environments can be played, and {env_name} is not one")
-    game = Game(env, seed=seed, reveal=reveal, belief=belief)
+    model, cap = exact_problem(given, "play")
+    game = Game(
+        POMDPEnv(model, max_episode_steps=cap or -1), seed=seed, reveal=reveal, belief=belief
+    )
     if text or not has_display():
         play_in_terminal(game)
         return

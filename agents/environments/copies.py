@@ -66,11 +66,12 @@ def copier(env: Env) -> EnvMaker | None:
         make = partial(_copy, env)
         try:
             make()
-        except (TypeError, copy.Error):  # It holds a window.
+        except Exception:  # It holds a window, or a user's object that cannot be copied.
             return None
     else:
         return None
-    return partial(_sharing_statistics, make, env) if normalizers(env) else make
+    shared = [(getattr(x, moments_name(x)), x.update_running_mean) for x in normalizers(env)]
+    return partial(_sharing_statistics, make, shared) if shared else make
 
 
 def batch_width(env: Env, wanted: int) -> int:
@@ -87,7 +88,10 @@ def episode_copier(env: Env) -> EnvMaker | None:
         return make
     # One that keeps a generator or a counter of its own would repeat episodes in its copies.
     seeds = range(_PROBE_EPISODES)
-    forwards, backwards = _play(make(), seeds), _play(make(), seeds[::-1])
+    try:
+        forwards, backwards = _play(make(), seeds), _play(make(), seeds[::-1])
+    except Exception:  # It may refuse a random action, and so cannot be checked.
+        return None
     return make if data_equivalence(forwards, backwards, exact=True) else None
 
 
@@ -114,11 +118,11 @@ def _copy(env: Env) -> Env:
     return twin
 
 
-def _sharing_statistics(make: EnvMaker, env: Env) -> Env:
+def _sharing_statistics(make: EnvMaker, shared: list[tuple[Any, bool]]) -> Env:
     twin = make()
-    for own, original in zip(normalizers(twin), normalizers(env), strict=True):
-        setattr(own, moments_name(own), getattr(original, moments_name(own)))
-        own.update_running_mean = original.update_running_mean
+    for own, (moments, updating) in zip(normalizers(twin), shared, strict=True):
+        setattr(own, moments_name(own), moments)
+        own.update_running_mean = updating
     return twin
 
 

@@ -22,7 +22,7 @@ FILE_ID = "pomdp/File-v0"
 DISPLAY_ARGUMENTS = ("render_mode", "reveal")
 
 
-def make_env(source: EnvSource, **arguments: Any) -> Env:
+def make_env(source: EnvSource, /, **arguments: Any) -> Env:
     """The environment for an id, a model file, a model, a function or a class; or the one given."""
     if isinstance(source, gym.Env):
         if arguments:

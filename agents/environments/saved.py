@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 
+from pomdp_gym.core.loading import find_model
+from pomdp_gym.core.tabular import TabularModel
 from pomdp_gym.memory.layers import find_state_space, step_cap_of
 
 from .copies import made_by
@@ -57,6 +60,7 @@ class SavedEnvironment:
         if isinstance(env, StandIn) and env.saved is not None:
             return env.saved
         details = {"statistics": to_json(statistics_of(env)), "call": getattr(env, CALL, None)}
+        details["tables"] = _tables_checksum(env)
         with suppress(ValueError):
             details["outline"] = to_json(_outline(env))
         try:
@@ -78,7 +82,8 @@ class SavedEnvironment:
         return {"environment": recipe, "spaces": self.spaces, "environment_details": self.details}
 
     def __eq__(self, other: Any) -> bool:
-        checksums = [(self.details.get(key), other.details.get(key)) for key in ("file", "call")]
+        keys = "file", "call", "tables"
+        checksums = [(self.details.get(key), other.details.get(key)) for key in keys]
         return self.recipe == other.recipe and all(a == b for a, b in checksums if a and b)
 
     def __str__(self) -> str:
@@ -87,7 +92,7 @@ class SavedEnvironment:
             file and f"file checksum {file[:8]}",
             call and f"function and arguments {call[:8]}",
         ]
-        return ", ".join(filter(None, [self.recipe and str(self.recipe), *notes]))
+        return ", ".join(str(part) for part in (self.recipe, *notes) if part)
 
     def open(self, agent: str, source: EnvSource | None, *, spaces_suffice: bool = False) -> Env:
         """The given environment if its spaces are the saved ones; by default, the saved one."""
@@ -97,7 +102,7 @@ class SavedEnvironment:
         else:
             try:
                 env = made_by(self._remake)
-            except (gym.error.Error, ImportError, OSError, TypeError, ValueError) as error:
+            except Exception as error:  # The user's own code runs here.
                 why = f"this {agent} agent's environment, which cannot be made again ({error})"
                 if not (spaces_suffice and outline):
                     raise ValueError(f"loading needs {why}; give it: load(folder, env)") from None
@@ -134,6 +139,19 @@ def _restore(layer: Any, saved: dict[str, Any]) -> None:
 def _outline(env: Env) -> dict[str, Any]:
     spaces = {"observation": env.observation_space, "action": env.action_space}
     return spaces | {"state": find_state_space(env), "cap": step_cap_of(env)}
+
+
+def _tables_checksum(env: Env) -> str | None:
+    """Tells that a user's model was edited. Single precision spares it a machine's rounding."""
+    model = find_model(env)
+    if not isinstance(model, TabularModel) or type(model).__module__.startswith(
+        "pomdp_gym.domains"
+    ):
+        return None
+    parts = [getattr(model.tables, field.name) for field in dataclasses.fields(model.tables)]
+    parts = [getattr(each, "data", each) for each in parts if each is not None]
+    numbers = (np.asarray(each, np.float32) for each in (model.discount, *parts))
+    return hashlib.sha256(b"".join(each.tobytes() for each in numbers)).hexdigest()
 
 
 def _file_checksum(recipe: Recipe) -> str | None:

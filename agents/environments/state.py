@@ -44,10 +44,16 @@ def attributes_of(layer: Any) -> dict[str, Any]:
         for name, value in vars(layer).items()
         if name not in _NOT_SETTINGS and not isinstance(value, _GENERATORS)
     }
-    numbers = {name: value for name, value in held.items() if isinstance(value, int | float | None)}
+    numbers = {name: value for name, value in held.items() if _is_numeric(value)}
     if isinstance(layer, gym.Wrapper) and is_from_library(layer):
         return {name: x for name, x in numbers.items() if name[0] != "_" and x is not None}
     return {name: numbers[name] if name in numbers else checksum(held[name]) for name in held}
+
+
+def _is_numeric(value: Any) -> bool:
+    """Whether it is None, a number, or a pair such as a range or a cell."""
+    parts = value if type(value) is tuple and len(value) == 2 else (value,)
+    return all(part is None or type(part) in (bool, int, float) for part in parts)
 
 
 def checksum(value: Any) -> str:

@@ -99,7 +99,7 @@ class Runner:
     ) -> None:
         self.agent, self.env, self.seed, self.discount, self.make = agent, env, seed, discount, make
         self.batched = make is not None and getattr(agent, "batched", False)
-        self._capped = step_cap_of(env) is not None
+        self._cap = step_cap_of(env) or 0
         self._lanes: list[Lane] = []
 
     def run(self, numbers: range) -> Iterator[Episode]:
@@ -109,15 +109,17 @@ class Runner:
         (lane,) = self._widen(1)
         return (self._run_one(lane, number) for number in numbers)
 
-    def play(self, number: int, lane: Lane | None = None) -> Iterator[Lane]:
+    def play(
+        self, number: int, lane: Lane | None = None, longest: int = LONGEST_UNCAPPED
+    ) -> Iterator[Lane]:
         """Run one episode, pausing after the reset and after each step."""
-        lane = lane or self._widen(1)[0]
+        lane, longest = lane or self._widen(1)[0], max(longest, self._cap)
         lane.start(self.seed, number)
         self.agent.reset(seed=agent_seed(self.seed, number))
         yield lane
         while lane.running:
-            if not self._capped and lane.length == LONGEST_UNCAPPED:
-                raise endless_episode(lane.env)
+            if lane.length == longest:
+                raise endless_episode(lane.env, longest)
             lane.step(act_on(self.agent, lane.observation, lane.mask))
             yield lane
 
@@ -138,7 +140,7 @@ class Runner:
             lane.start(self.seed, next(waiting))
         # Lanes with no episode left keep their place in the agent's memory by restarting.
         opening = copy.deepcopy((lanes[0].observation, lanes[0].mask))
-        memory, patience = None, None if self._capped else _FIRST_PATIENCE
+        memory, patience = None, max(_FIRST_PATIENCE, self._cap + 1)
         while any(lane.running for lane in lanes):
             shown = [(lane.observation, lane.mask) if lane.running else opening for lane in lanes]
             observations, masks = map(list, zip(*shown, strict=True))

@@ -10,9 +10,8 @@ from pomdp_gym.core.arrays import Bools, Floats, Integers
 from pomdp_gym.core.checks import check_integer, check_probability
 from pomdp_gym.core.loading import find_model
 
-from ..agent import BuiltInAgent
-from ..environments import EnvSource, check_spaces, episode_copier, make_env, share_statistics
-from ..foreign import as_agent
+from ..environments import EnvSource, episode_copier, make_env
+from ..foreign import agent_for
 from ..progress import progress_bar
 from .episodes import Episode, Runner
 from .references import Reference, reference_for
@@ -103,14 +102,11 @@ def evaluate(
     numbers = range(first, first + check_integer("episodes", episodes, 1))
     seed, workers = check_integer("seed", seed, 0), check_integer("workers", workers, 1)
     env = make_env(env)
-    if isinstance(agent, BuiltInAgent):
-        check_spaces(agent.name, agent.env, env)
-        share_statistics(agent.env, env)
+    agent = agent_for(agent, env)
     model = find_model(env)
     usual_discount = 1.0 if model is None else model.discount
     discount = usual_discount if discount is None else check_probability("discount", discount)
 
-    agent = as_agent(agent)
     make = episode_copier(env) if workers > 1 or getattr(agent, "batched", False) else None
     runner = Runner(agent, env, seed, discount, make)
     in_workers = workers > 1 and make is not None

@@ -1,6 +1,7 @@
 """Share an evaluation's episodes among processes."""
 
 import copy
+import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import as_completed
@@ -17,7 +18,7 @@ from .episodes import BATCH_SIZE, Episode, Runner
 
 _CHUNKS_PER_WORKER = 50
 
-_runner: Runner
+_pickled_runner: bytes
 
 
 def run_in_workers(runner: Runner, numbers: range, workers: int) -> Iterator[Episode]:
@@ -50,11 +51,15 @@ def run_in_workers(runner: Runner, numbers: range, workers: int) -> Iterator[Epi
 
 
 def _start_worker(pickled_runner: bytes, registered: EnvSpec | None) -> None:
-    global _runner
+    global _pickled_runner
+    _pickled_runner = pickled_runner
     if registered is not None:
         gym.registry.setdefault(registered.id, registered)
-    _runner = cloudpickle.loads(pickled_runner)
+
+
+# Unpickled in a task, whose error reaches the user; an initialiser's only ends the worker.
+_unpickled = functools.cache(cloudpickle.loads)
 
 
 def _run_chunk(numbers: range) -> list[Episode]:
-    return list(_runner.run(numbers))
+    return list(_unpickled(_pickled_runner).run(numbers))

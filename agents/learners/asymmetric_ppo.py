@@ -10,8 +10,6 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from torch import Tensor, nn
 
-from pomdp_gym.wrappers import PrivilegedObservation
-
 from .lstm_ppo import UnrolledPolicy
 from .recurrent_ppo import RecurrentPPOAgent
 
@@ -64,9 +62,6 @@ class AsymmetricPPOAgent(RecurrentPPOAgent):
     name = "asymmetric-ppo"
     policy_class = AsymmetricPolicy
     has_privileged_critic = True
-
-    def wrap(self, env: Any) -> Any:
-        return PrivilegedObservation(super().wrap(env))
 
     def complete(self, features: Any) -> Any:
         space: Any = self.algorithm.observation_space

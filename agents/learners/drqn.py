@@ -18,13 +18,10 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
 from pomdp_gym.core.arrays import Array
-from pomdp_gym.core.checks import check_choice, check_integer, check_number, check_probability
 
 from ..networks.memory import LSTMState, open_forget_gates, unroll
 from .exploring_dqn import ExploringDQN
 from .sequence_replay import Places, SequenceReplay, Sequences
-
-SCHEMES = ("random", "sequential")
 
 
 class RecurrentQNetwork(BaseModel):
@@ -110,11 +107,8 @@ class DRQN(ExploringDQN):
         action_gap: float = 0.0,
         **arguments: Any,
     ) -> None:
-        self.scheme = check_choice("scheme", scheme, SCHEMES)
-        self.window = check_integer("window", window, 1)
-        self.burn_in = check_integer("burn_in", burn_in, 0)
-        self.td_lambda = check_probability("td_lambda", td_lambda)
-        self.action_gap = check_number("action_gap", action_gap, 0, 0.99)
+        self.scheme, self.window, self.burn_in = scheme, window, burn_in
+        self.td_lambda, self.action_gap = td_lambda, action_gap
         self._lanes: Places | None = None
         self._carried: list[Any] = [None, None]
         self._acting_state: Any = None

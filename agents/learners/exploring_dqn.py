@@ -7,7 +7,6 @@ import torch
 from stable_baselines3 import DQN
 
 from pomdp_gym.core.arrays import Array
-from pomdp_gym.core.checks import check_integer
 
 _ZETA_EXPONENT = 2.0
 
@@ -21,7 +20,7 @@ class ExploringDQN(DQN):
     """
 
     def __init__(self, *arguments: Any, longest_repeat: int = 1, **keywords: Any) -> None:
-        self.longest_repeat = check_integer("longest_repeat", longest_repeat, 1)
+        self.longest_repeat = longest_repeat
         super().__init__(*arguments, **keywords)
 
     def best_actions(self) -> Array:

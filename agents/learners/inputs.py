@@ -1,6 +1,7 @@
 """What a learner's network is shown: the same in training, through a wrapper, and in acting."""
 
-from typing import Any, Protocol
+import copy
+from typing import Any
 
 import gymnasium as gym
 
@@ -12,20 +13,12 @@ from pomdp_gym.wrappers import MemoryObservation, StateObservation
 from pomdp_gym.wrappers.state import StateEncoder
 
 
-class Representation(Protocol):
-    @property
-    def is_random(self) -> bool:
-        """Whether the inputs depend on a seed as well as on the history."""
-
-    def wrap(self, env: Any) -> Any:
-        """A vector environment that observes the inputs."""
-
-    def batch(self, count: int, seed: int) -> StateBatch:
-        """The memory of this many episodes."""
-
-
 class MemoryInputs:
-    """The features of a state-update function."""
+    """The features of a state-update function.
+
+    Attributes:
+        is_random: whether they depend on a seed as well as on the history.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], update: StateUpdate[Any]) -> None:
         self.update = update
@@ -48,7 +41,7 @@ def recent(env: gym.Env[Any, Any], length: int, *, actions: bool) -> MemoryInput
 
 
 class StateInputs:
-    """The true state, which a privileged agent finds in its observations."""
+    """The true state, which a privileged agent finds in its observations. It is its own batch."""
 
     is_random = False
 
@@ -58,13 +51,8 @@ class StateInputs:
     def wrap(self, env: Any) -> Any:
         return StateObservation(env)
 
-    def batch(self, count: int, seed: int) -> StateBatch:
-        return _LatestStates(self._encoder)
-
-
-class _LatestStates:
-    def __init__(self, encoder: StateEncoder) -> None:
-        self._encoder = encoder
+    def batch(self, count: int, seed: int) -> Any:
+        return copy.copy(self)
 
     def restart(self, which: Integers, observations: Any) -> None:
         if not isinstance(observations, dict) or "state" not in observations:
@@ -79,5 +67,5 @@ class _LatestStates:
     def features(self, which: Integers) -> Any:
         return self._encoder.encode(self._states[which])
 
-    def state(self, index: int) -> Any:
-        return self._states[index]
+
+Representation = MemoryInputs | StateInputs

@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,7 @@ from torch import Tensor
 
 from pomdp_gym.core.arrays import Bools
 from pomdp_gym.sb3 import make_sb3_vec_env
+from pomdp_gym.wrappers import PrivilegedObservation
 
 from ..batching import unstack
 from ..environments import EnvSource, StandIn, batch_width, make_env
@@ -27,9 +28,8 @@ from . import weights
 from .acting import FlatActions, PolicyState, Scored
 from .curve import Tally
 from .inputs import Representation
-from .monitor import Monitor
 from .settings import LearnerSettings
-from .trainable import Trainable, keeping_globals, warmed_up
+from .trainable import Monitor, Trainable, keeping_globals, warmed_up
 from .training_env import Scorekeeper, Vector, vectorize
 
 S = TypeVar("S", bound=LearnerSettings)
@@ -71,10 +71,6 @@ class Learner(Trainable[S]):
     def samples_actions(self) -> bool:
         """Whether the trained agent draws its actions, instead of taking the best."""
         return False
-
-    def wrap(self, env: Any) -> Any:
-        """The vector environment as the algorithm should see it."""
-        return self.inputs.wrap(env)
 
     def complete(self, features: Any) -> Any:
         """The algorithm's observations, from what the agent has when it acts."""
@@ -137,11 +133,6 @@ class Learner(Trainable[S]):
         sample = self.samples_actions or (self.has_stochastic_policy and not deterministic)
         return state.act(self._score, observations, starts, masks, sample=sample), state
 
-    def fork(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _episode=copy.deepcopy(self._episode))
-        return twin
-
     def save_files(self, folder: Path) -> None:
         weights.save_algorithm(self.algorithm, folder, with_replay=self.steps_left > 0)
         super().save_files(folder)
@@ -189,7 +180,10 @@ class Learner(Trainable[S]):
 
     def _adapted(self, batch: Vector) -> Scorekeeper:
         self.tally = Tally(batch.num_envs, self.options.discount)
-        adapter = make_sb3_vec_env(FlatActions(self.wrap(batch)))
+        shown = self.inputs.wrap(batch)
+        if self.has_privileged_critic:
+            shown = PrivilegedObservation(shown)
+        adapter = make_sb3_vec_env(FlatActions(shown))
         self.scorekeeper = Scorekeeper(adapter, self.options, self.tally)
         return self.scorekeeper
 

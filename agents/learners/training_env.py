@@ -1,5 +1,6 @@
 """The batch of environments that a learner trains on."""
 
+import logging
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from pomdp_gym import POMDPEnv, POMDPVectorEnv
 from pomdp_gym.memory.layers import changing_wrapper, step_cap_of
 
-from ..environments import copier
+from ..environments import StandIn, copier
 from .curve import Tally
 from .settings import LearnerSettings
 
@@ -36,6 +37,12 @@ def vectorize(
     if make is not None and isinstance(core, POMDPEnv) and changing_wrapper(env) is None:
         cap = min(filter(None, (shorter_cap, step_cap_of(env))), default=-1)
         return POMDPVectorEnv(core.model, count, autoreset, max_episode_steps=cap)
+    if make is None and count > 1 and not isinstance(env, StandIn):
+        logging.getLogger(__name__).warning(
+            "Training on %s alone, since a copy might differ. To train on a batch, which is "
+            "faster, give a function or class that makes it.",
+            env,
+        )
 
     def make_member() -> gym.Env[Any, Any]:
         member = _Member(env if make is None else make(), states, borrowed=make is None)

@@ -1,9 +1,11 @@
 """Register a user's model under a Gymnasium id, here and in the processes started from here."""
 
+import dataclasses
+import functools
 import multiprocessing
 import pickle
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import gymnasium as gym
@@ -58,46 +60,36 @@ class _Registrations:
         return _receive, ([_Parcel.of(env_id, self._sources[env_id]) for env_id in current],)
 
 
+@dataclasses.dataclass(eq=False)
 class _Parcel:
     """A pickled model source, which a worker opens only if it makes the environment."""
 
-    def __init__(self, env_id: str, content: bytes | None, fault: str = "") -> None:
-        self.env_id, self._content, self._fault = env_id, content, fault
-        self._source: Any = None
+    env_id: str
+    content: bytes | None
+    fault: str = ""
 
     @classmethod
     def of(cls, env_id: str, source: Any) -> "_Parcel":
-        if isinstance(source, _Parcel):
-            return source
         try:
-            return cls(env_id, cloudpickle.dumps(source))
+            return source if isinstance(source, cls) else cls(env_id, cloudpickle.dumps(source))
         except Exception as error:  # It must not stop workers that have no use for this model.
             return cls(env_id, None, f"{type(error).__name__}: {error}")
-
-    @property
-    def is_empty(self) -> bool:
-        return self._content is None
 
     def __call__(self, **settings: Any) -> "Model":
         from ..core.loading import build_model
 
-        if self._content is None:
-            raise ValueError(f"{self.env_id} could not be sent to this process: {self._fault}")
-        if self._source is None:
-            self._source = pickle.loads(self._content)
-        return build_model(self._source, settings)
+        if self.content is None:
+            raise ValueError(f"{self.env_id} could not be sent to this process: {self.fault}")
+        return build_model(_opened(self.content), settings)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.env_id, self._content, self._fault)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+_opened = functools.cache(pickle.loads)
 
 
 def _receive(parcels: list[_Parcel]) -> _Registrations:
     for parcel in parcels:
         # A worker runs the main script again, which may have registered what could not be sent.
-        if not (parcel.is_empty and parcel.env_id in gym.registry):
+        if not (parcel.content is None and parcel.env_id in gym.registry):
             _registrations.add(parcel.env_id, parcel)
     return _registrations
 

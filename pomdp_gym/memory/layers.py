@@ -1,6 +1,7 @@
 """Look through the wrappers of a single or vector environment, for its spaces and model."""
 
 import sys
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -25,6 +26,7 @@ REWARD_WRAPPERS = ("RewardWrapper", "VectorRewardWrapper", "NormalizeReward")
 """They change what is best, but not what is believed."""
 VIEW_WRAPPERS = ("MemoryObservation", "_RevealingWrapper")
 """They change how the history is shown, or reveal the state, and leave the rest."""
+_OPT_IN = "A wrapper that only watches can say so with `preserves_model = True`"
 
 
 class Problem(NamedTuple):
@@ -40,21 +42,21 @@ def exact_problem(env: Any, user: str) -> Problem:
     if (name := changing_wrapper(env)) is not None:
         raise ValueError(
             f"{user} works from the model of {model.name}, and {name} changes the problem, or may; "
-            "remove it, put its effect in the model, or use a learner, which needs no model. "
-            "A wrapper that only watches can say so with `preserves_model = True`"
+            f"remove it, put its effect in the model, or use a learner. {_OPT_IN}"
         )
     return Problem(model, step_cap_of(env))
 
 
-def unaltered_model(env: Any) -> Model:
+def unaltered_model(env: Any, allowed: tuple[str, ...] = ()) -> Model:
     """The model, if it still describes the actions and observations that pass through `env`."""
+    if isinstance(env, Model):
+        return env
     model = _model_behind(env)
-    if (name := changing_wrapper(env, REWARD_WRAPPERS)) is not None:
+    if (name := changing_wrapper(env, (*REWARD_WRAPPERS, *allowed))) is not None:
         raise ValueError(
-            f"{name} changes the steps, observations or actions of {model.name}, or may, so its "
-            "model no longer describes them; apply this wrapper first, or use HistoryObservation, "
-            "which needs no model. A wrapper that only watches can say so with "
-            "`preserves_model = True`"
+            f"{name} changes the observations, actions or steps of {model.name}, or may, so its "
+            f"model no longer describes them; put the belief inside {name}, or use "
+            f"HistoryObservation, which needs no model. {_OPT_IN}"
         )
     return model
 
@@ -128,7 +130,9 @@ def step_cap_of(env: Any) -> int | None:
     """The most steps that an episode can have, if there is a cap."""
     names = ("max_episode_steps", "_max_episode_steps")
     caps = [find_attribute(layer, name) for layer in layers_of(env) for name in names]
-    return min((cap for cap in caps if isinstance(cap, int) and cap > 0), default=None)
+    return min(
+        (int(cap) for cap in caps if isinstance(cap, Integral) and int(cap) > 0), default=None
+    )
 
 
 def autoreset_mode_of(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:

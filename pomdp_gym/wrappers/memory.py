@@ -82,13 +82,14 @@ class MemoryObservation(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     def _draw(self) -> None:
         """Draw the frames that were due further in, before the belief had been updated."""
+        core: Any = self.env.unwrapped
         for layer in layers_of(self.env):
             if isinstance(layer, RenderCollection) and layer.frame_list:
-                layer.frame_list[-1] = self.env.unwrapped.render()
+                layer.frame_list[-1] = core.render()
             elif isinstance(layer, RecordVideo) and layer.recording and layer.recorded_frames:
-                layer.recorded_frames[-1] = self.env.unwrapped.render()
+                layer.recorded_frames[-1] = core.render()
         if self.env.render_mode == "human":
-            self.env.unwrapped.render()
+            core.render()
 
     @property
     def recoveries(self) -> int:

@@ -57,7 +57,6 @@ def test_each_form_is_solved_scored_and_recorded(command, words, pay):
         (["json.py:model"], "rename the file"),
         (["levers:missing"], "unknown environment or file 'levers:missing'"),
         (["levers:bandit", "--env-arg", "wage=1"], "unexpected keyword argument 'wage'"),
-        (["levers:model", "--discount", 0.75], "setting 'discount'"),
     ],
 )
 def test_a_mistake_names_its_cause(command, words, cause):

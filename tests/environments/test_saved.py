@@ -98,3 +98,12 @@ def test_a_function_with_other_arguments_is_another_problem():
 
     one, again, other = (SavedEnvironment.of(make_env(stall, pay=pay)) for pay in (1, 1, 2))
     assert one == again != other
+
+
+def test_a_learner_loads_where_its_id_is_not_registered(register, tmp_path):
+    pomdp_agents.make("ppo", register(Prize), envs=4).save(tmp_path / "agent")
+    del gym.registry["Mine-v0"]
+    agent = pomdp_agents.load(tmp_path / "agent")
+    assert pomdp_agents.evaluate(agent, Prize, 2).returns.tolist() == [1, 1]
+    with pytest.raises(ValueError, match=r"'Mine-v0' is not registered.*load\(folder, env\)"):
+        agent.learn(1)

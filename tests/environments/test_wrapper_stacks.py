@@ -1,12 +1,11 @@
 """Under random stacks of Gymnasium's wrappers, every way of scoring agrees with a plain loop."""
 
-import zlib
-
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
+from user_envs import Scrambler
 
 import pomdp_agents
 from pomdp_agents.evaluation.episodes import environment_seed
@@ -70,19 +69,6 @@ def stack(seed):
     return env
 
 
-class Scrambler(pomdp_agents.Agent):
-    """A fixed policy that any change in an observation throws off."""
-
-    def __init__(self, actions, batched):
-        self.actions, self.batched = actions, batched
-
-    def act(self, observation):
-        word = zlib.crc32(np.asarray(observation, np.float32).tobytes())
-        if isinstance(self.actions, Discrete):
-            return word % self.actions.n
-        return np.full(self.actions.shape, word / 2**32 - 0.5, self.actions.dtype)
-
-
 def by_hand(env):
     agent, returns = Scrambler(env.action_space, False), []
     for episode in range(EPISODES):
@@ -120,7 +106,8 @@ def scored_by_function(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [seed if seed < 2 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(20)]
+    "seed",
+    [seed if seed == 2 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(20)],
 )
 def test_with_two_workers(seed):
     assert scored(stack(seed), seed % 2 == 0, workers=2) == by_hand(stack(seed))

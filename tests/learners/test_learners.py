@@ -84,7 +84,7 @@ def test_ppo_acts_on_the_inputs_that_it_trains_on(representation):
     agent = small("ppo", "pomdp/RockSample4x4-v0", representation=representation)
     assert agent.privileged == (representation == "state")
     wrapped, bare = (gym.make_vec("pomdp/RockSample4x4-v0", 1) for _ in range(2))
-    wrapped = agent.wrap(wrapped)
+    wrapped = agent.inputs.wrap(wrapped)
     memory, one = agent.inputs.batch(1, 0), np.arange(1)
 
     def shown(observation, *rest):
