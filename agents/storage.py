@@ -6,10 +6,13 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from zipfile import BadZipFile
 
 import gymnasium as gym
 
@@ -18,11 +21,17 @@ from pomdp_gym.core.files import check_writable
 
 from .environments import EnvSource, SavedEnvironment, plain_value
 
+T = TypeVar("T")
+
 FORMAT = "pomdp-gym agent"
 FORMAT_VERSION = 2
 MANIFEST = "agent.json"
 
 _LOCK, _DRAFT, _SAVE = ".pomdp-gym-lock", ".pomdp-gym-draft", ".pomdp-gym-save-"
+
+
+class DamagedError(ValueError):
+    """A file is not what this release, or any earlier one, wrote."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,33 +67,41 @@ class Manifest:
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / MANIFEST
-        if not path.is_file():
+    def read(cls, folder: Path) -> "Manifest":
+        def parse(fields: dict[str, Any]) -> Manifest:
+            _check_files(folder, fields["files"])
+            environment, settings = SavedEnvironment.read(fields), dict(fields["settings"])
+            return cls(fields["agent"], fields["seed"], settings, environment, fields["version"])
+
+        if not (folder / MANIFEST).is_file():
             raise ValueError(f"{folder} is not a saved agent: it has no {MANIFEST}")
-        try:
-            fields = _read_json(path)
-            if fields["format"] != FORMAT:
-                raise ValueError(f"its format is {fields['format']!r}, not {FORMAT!r}")
-            newer = fields["version"] > FORMAT_VERSION
-            if not newer:
-                _check_files(folder, fields["files"])
-                environment, settings = SavedEnvironment.read(fields), dict(fields["settings"])
-                return cls(
-                    fields["agent"], fields["seed"], settings, environment, fields["version"]
-                )
-        except KeyError as error:
-            raise ValueError(f"{folder} is damaged: {MANIFEST} lacks {error}") from None
-        except (AttributeError, ImportError, TypeError, ValueError) as error:
-            raise ValueError(f"{folder} is damaged: {error}") from None
-        raise ValueError(
-            f"{path} has format version {fields['version']}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade pomdp-gym"
-        )
+        return read_versioned(folder / MANIFEST, FORMAT, FORMAT_VERSION, parse, blame=folder)
 
     def environment_for(self, source: EnvSource | None) -> gym.Env[Any, Any]:
         """The given environment if its spaces are the saved ones; by default, the saved one."""
         return self.environment.open(self.agent, source)
+
+
+def read_versioned(
+    path: Traversable, kind: str, newest: int, parse: Callable[[Any], T], blame: object
+) -> T:
+    """Parse a JSON file of ours, unless it is of another kind or from a later release."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if not isinstance(fields, dict) or fields.get("format") != kind:
+            raise ValueError(f"its format is not {kind!r}")
+        if fields["version"] <= newest:
+            return parse(fields)
+    except json.JSONDecodeError as error:
+        raise DamagedError(f"{blame} is damaged: {path.name} is not JSON ({error})") from None
+    except KeyError as error:
+        raise DamagedError(f"{blame} is damaged: {path.name} lacks {error}") from None
+    except (AttributeError, ImportError, TypeError, ValueError, BadZipFile, zlib.error) as error:
+        raise DamagedError(f"{blame} is damaged: {error}") from None
+    raise ValueError(
+        f"{path} has format version {fields['version']}, and this release reads up to {newest}; "
+        "upgrade pomdp-gym"
+    )
 
 
 def locate(folder: Path) -> Path:
@@ -174,7 +191,7 @@ def _move_in(save: Path, folder: Path, earlier: list[Path]) -> None:
 def _remove_files(folder: Path, listed_in: Path) -> None:
     """Remove from a folder the files of the agent whose manifest is in `listed_in`."""
     with suppress(FileNotFoundError, LookupError, TypeError, ValueError):
-        for name in _read_json(listed_in / MANIFEST)["files"]:
+        for name in json.loads((listed_in / MANIFEST).read_bytes())["files"]:
             (folder / Path(name).name).unlink(missing_ok=True)
 
 
@@ -188,13 +205,6 @@ def _save_number(save: Path) -> int:
 
 def _is_litter(path: Path) -> bool:
     return path.name.startswith(".") or path.name in ("Thumbs.db", "desktop.ini", "lost+found")
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path.name} is not JSON ({error})") from None
 
 
 def _check_files(folder: Path, digests: dict[str, str]) -> None:

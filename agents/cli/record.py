@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pomdp_gym.core.files import check_writable
+
 from .options import (
     AgentName,
     AgentSettings,
@@ -34,6 +36,7 @@ def record(
     """Record an agent's episodes as a GIF."""
     from .. import recording
 
+    check_writable(out.parent)
     env = open_env(env_name, env_arguments, render_mode="rgb_array")
     path = recording.record(
         open_agent(agent, env, settings, seed),

@@ -91,8 +91,13 @@ def train(
 def _check_same_run(
     saved: Manifest, agent: str, env: SavedEnvironment, settings: dict[str, Any]
 ) -> None:
-    was = {"agent": saved.agent, "environment": saved.environment, "seed": saved.seed}
-    was |= saved.settings
-    for name, value in ({"agent": agent, "environment": env} | settings).items():
+    if env != saved.environment:
+        known = str(saved.environment)
+        raise ValueError(
+            f"cannot resume: the run was on another problem{known and f' ({known})'}; "
+            "give the same ID, --env-arg and model, or start again in another folder"
+        )
+    was = {"agent": saved.agent, "seed": saved.seed} | saved.settings
+    for name, value in ({"agent": agent} | settings).items():
         if name != "device" and value != was.get(name):
             raise ValueError(f"cannot resume: the run's {name} was {was.get(name)}, not {value}")

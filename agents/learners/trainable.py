@@ -3,8 +3,9 @@
 import json
 import random
 import shutil
+import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import torch
+from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from stable_baselines3.common.utils import get_device
 
 from pomdp_gym.core.checks import check_integer, check_number
@@ -25,12 +27,12 @@ from ..evaluation.references import reference_for
 from ..progress import progress_bar
 from ..storage import Manifest, check_vacant, locate, locked
 from .curve import CURVE_PLOT, CurvePoint, Tally, plot_curve, read_curve, write_curve
-from .monitor import LOG_FOLDER, Monitor
 from .settings import RunSettings
 
 S = TypeVar("S", bound=RunSettings)
 
-_PROGRESS = "training.json"
+_PROGRESS, _LOG_FOLDER = "training.json", "tensorboard"
+_POINTS_PER_RUN = 100
 
 
 class Trainable(BuiltInAgent, Generic[S]):
@@ -61,7 +63,7 @@ class Trainable(BuiltInAgent, Generic[S]):
         self._folder: Path | None = None
 
     @abstractmethod
-    def train(self, steps: int, monitor: Monitor) -> None:
+    def train(self, steps: int, monitor: "Monitor") -> None:
         """Take this many steps in new episodes.
 
         Call `monitor.check` between updates, and `monitor.add_point` at the end.
@@ -72,7 +74,7 @@ class Trainable(BuiltInAgent, Generic[S]):
         """All that must stay finite."""
 
     @abstractmethod
-    def record_losses(self, monitor: Monitor) -> None:
+    def record_losses(self, monitor: "Monitor") -> None:
         """Put the latest figures of training in the monitor's log."""
 
     @abstractmethod
@@ -125,7 +127,7 @@ class Trainable(BuiltInAgent, Generic[S]):
                 check_vacant(run, overwrite=overwrite or is_own)
                 stack.enter_context(locked(run))
                 if not is_own:
-                    shutil.rmtree(run / LOG_FOLDER, ignore_errors=True)
+                    shutil.rmtree(run / _LOG_FOLDER, ignore_errors=True)
                 self._folder = run
             self._target_steps = total
             if run is not None:
@@ -173,6 +175,60 @@ class Trainable(BuiltInAgent, Generic[S]):
 
     def seed_for(self, purpose: str) -> int:
         return seed_word(self._run_seed, purpose) % 2**31
+
+
+class Monitor:
+    """What happens around a training loop: the curve, the bar, the logs and the checkpoints."""
+
+    def __init__(
+        self,
+        learner: Trainable[Any],
+        show: Callable[[int, str], None],
+        folder: Path | None,
+        checkpoint_seconds: float,
+    ) -> None:
+        logs = [TensorBoardOutputFormat(str(folder / _LOG_FOLDER))] if folder else []
+        self.log = Logger(None, [*logs])
+        self._learner = learner
+        self._show = show
+        self._folder = folder
+        self._checkpoint_seconds = checkpoint_seconds
+        self._checkpointed_at = time.monotonic()
+        self._target = learner.steps + learner.steps_left
+        self._interval = self._target / _POINTS_PER_RUN
+        self._next_point = learner.steps + self._interval
+
+    def check(self) -> None:
+        """Add a point or write a checkpoint, if one is due."""
+        if self._learner.steps >= self._next_point:
+            self.add_point()
+        if self._folder and time.monotonic() - self._checkpointed_at >= self._checkpoint_seconds:
+            self._check_weights()
+            self._learner.save(self._folder, overwrite=True)
+            self._checkpointed_at = time.monotonic()
+
+    def add_point(self) -> None:
+        self._check_weights()
+        steps, curve = self._learner.steps, self._learner.curve
+        self._next_point = steps + self._interval
+        if point := self._learner.tally.collect(steps):
+            curve.append(point)
+            self.log.record("rollout/discounted_return", point.discounted_return)
+        self._learner.record_losses(self)
+        self._show(
+            min(steps, self._target), f"return {curve[-1].total_return:.2f}" if curve else ""
+        )
+
+    def _check_weights(self) -> None:
+        if not all(torch.isfinite(each).all() for each in self._learner.weights()):
+            raise non_finite("the weights", self._learner.steps)
+
+
+def non_finite(what: str, steps: int) -> ValueError:
+    return ValueError(
+        f"{what} turned non-finite by step {steps}; any checkpoint is from before that. "
+        "Try a lower learning_rate or reward_scale"
+    )
 
 
 def warmed_up(remaining: float, warmup: float) -> float:

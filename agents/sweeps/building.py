@@ -19,43 +19,45 @@ from .. import catalogue
 from ..agent import Agent
 from ..environments import plain_value
 from ..user_code import import_thing, named_environment
-from .job import Part
+from .job import Component
 
 Env = gym.Env[Any, Any]
 
 
 class Builder:
-    """Makes parts whose data files are unpacked in a folder."""
+    """Makes components whose data files are unpacked in a folder."""
 
     def __init__(self, folder: Path, data: list[str]) -> None:
         self._paths = {name: str(folder / name) for name in data}
 
-    def environment(self, part: Part) -> Env:
+    def environment(self, component: Component) -> Env:
         """The problem itself, which every agent shares."""
-        return self.wrap(named_environment(part.name, self._located(part.settings)), part)
+        return self.wrap(
+            named_environment(component.name, self._located(component.settings)), component
+        )
 
-    def training_view(self, env: Env, agent: Part) -> Env:
+    def training_view(self, env: Env, agent: Component) -> Env:
         """The problem through an agent's own wrappers, reporting each of its steps."""
         reports_itself = find_model(env) and changing_wrapper(env, VIEW_WRAPPERS) is None
         return self.wrap(env if reports_itself else Watched(env), agent)
 
-    def scoring_view(self, env: Env, agent: Part) -> Env:
+    def scoring_view(self, env: Env, agent: Component) -> Env:
         """The problem through an agent's own wrappers, with the problem's rewards."""
         if not agent.wrappers:
             return env
         ledger = _RewardLedger(env)
         return _TrueRewards(self.wrap(ledger, agent), ledger)
 
-    def agent(self, part: Part, env: Env, seed: int) -> Any:
-        settings = self._located(part.settings)
-        if is_built_in(part):
-            return catalogue.make(part.name, env, seed=seed, **settings)
-        factory = agent_factory(part)
+    def agent(self, component: Component, env: Env, seed: int) -> Any:
+        settings = self._located(component.settings)
+        if is_built_in(component):
+            return catalogue.make(component.name, env, seed=seed, **settings)
+        factory = agent_factory(component)
         arguments = bind(factory, env, seed, settings)
         return factory(*arguments.args, **arguments.kwargs)
 
-    def wrap(self, env: Env, part: Part) -> Env:
-        for wrapper in part.wrappers:
+    def wrap(self, env: Env, component: Component) -> Env:
+        for wrapper in component.wrappers:
             name = wrapper["name"]
             if ":" not in name:
                 name = f"{wrappers.__name__}:{check_choice('wrapper', name, wrappers.__all__)}"
@@ -102,20 +104,20 @@ def reveals_state(env: Env) -> bool:
     return any(isinstance(layer, revealing) for layer in layers_of(env))
 
 
-def is_built_in(agent: Part) -> bool:
+def is_built_in(agent: Component) -> bool:
     return ":" not in agent.name
 
 
-def agent_factory(part: Part) -> Callable[..., Any]:
+def agent_factory(component: Component) -> Callable[..., Any]:
     """The class or function that makes an agent."""
-    if is_built_in(part):
-        if part.name not in catalogue.AGENT_NAMES:
-            message = unknown_name("agent", part.name, catalogue.AGENT_NAMES)
+    if is_built_in(component):
+        if component.name not in catalogue.AGENT_NAMES:
+            message = unknown_name("agent", component.name, catalogue.AGENT_NAMES)
             raise ValueError(f"{message}, or your own as module:Class or file.py:Class")
-        return catalogue.find_class(part.name)
-    factory: Callable[..., Any] = import_thing(part.name)
+        return catalogue.find_class(component.name)
+    factory: Callable[..., Any] = import_thing(component.name)
     if not callable(factory):
-        raise ValueError(f"{part.name} must be a class or a function that makes an agent")
+        raise ValueError(f"{component.name} must be a class or a function that makes an agent")
     return factory
 
 
@@ -145,9 +147,9 @@ def learns(agent_class: type) -> bool:
     return getattr(agent_class, "learn", Agent.learn) is not Agent.learn
 
 
-def resolved_settings(part: Part, agent: Any) -> dict[str, Any]:
+def resolved_settings(component: Component, agent: Any) -> dict[str, Any]:
     """What a built-in planner or learner made of its settings, as JSON values."""
-    if not is_built_in(part) or part.name in catalogue.SOLVER_NAMES:
+    if not is_built_in(component) or component.name in catalogue.SOLVER_NAMES:
         return {}
     return dict(json.loads(json.dumps(agent.settings, default=plain_value), parse_constant=str))
 

@@ -14,12 +14,12 @@ from ..evaluation.statistics import Interval, mean_interval, rate_interval
 _QUANTILE = float(stats.norm.ppf(0.975))
 
 
-class Estimate(NamedTuple):
+class SeedMean(NamedTuple):
     mean: float
     interval: Interval | None
     seeds: int
 
-    def within(self, low: float, high: float) -> "Estimate":
+    def within(self, low: float, high: float) -> "SeedMean":
         """With the interval cut to the values that are possible."""
         interval = self.interval and (max(self.interval[0], low), min(self.interval[1], high))
         return self._replace(interval=interval)
@@ -34,12 +34,12 @@ class Yardstick(NamedTuple):
     """Half the width of its own 95% interval, if it was sampled."""
 
 
-def over_seeds(values: Sequence[float]) -> Estimate:
+def over_seeds(values: Sequence[float]) -> SeedMean:
     """Student's interval, from one value for each seed."""
-    return Estimate(float(np.mean(values)), mean_interval(np.array(values)), len(values))
+    return SeedMean(float(np.mean(values)), mean_interval(np.array(values)), len(values))
 
 
-def over_episodes(samples: Sequence[ArrayLike], *, rate: bool = False) -> Estimate:
+def over_episodes(samples: Sequence[ArrayLike], *, rate: bool = False) -> SeedMean:
     """The mean of each seed's episodes, which are equally many.
 
     The interval over the seeds' means covers both sources of variation. But a few seeds may agree
@@ -49,13 +49,13 @@ def over_episodes(samples: Sequence[ArrayLike], *, rate: bool = False) -> Estima
     pooled = rate_interval(table.ravel()) if rate else mean_interval(table.ravel())
     found = [each for each in (mean_interval(table.mean(axis=1)), pooled) if each is not None]
     hull = (min(low for low, _ in found), max(high for _, high in found)) if found else None
-    estimate = Estimate(float(table.mean()), hull, len(table))
+    estimate = SeedMean(float(table.mean()), hull, len(table))
     return estimate.within(0.0, 1.0) if rate else estimate
 
 
 def paired_difference(
     first: Sequence[ArrayLike], second: Sequence[ArrayLike], *, rate: bool = False
-) -> Estimate:
+) -> SeedMean:
     """The first less the second, episode by episode, over the episodes that both have played."""
     ones, others = np.array(first, float), np.array(second, float)
     shared = min(ones.shape[1], others.shape[1])
@@ -102,9 +102,9 @@ def yardstick(reference: Reference | float | None) -> Yardstick | None:
     return None
 
 
-def regret(score: Estimate, best: Yardstick) -> Estimate:
+def regret(score: SeedMean, best: Yardstick) -> SeedMean:
     mean = best.value - score.mean
     if score.interval is None:
-        return Estimate(mean, None, score.seeds)
+        return SeedMean(mean, None, score.seeds)
     margin = math.hypot((score.interval[1] - score.interval[0]) / 2, best.margin)
-    return Estimate(mean, (mean - margin, mean + margin), score.seeds)
+    return SeedMean(mean, (mean - margin, mean + margin), score.seeds)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pomdp_gym.core.checks import check_choice
 
 from ..evaluation.references import Reference
-from .estimates import Estimate, over_episodes, paired_difference
+from .estimates import SeedMean, over_episodes, paired_difference
 from .records import Cell, Index, Results, Scores
 from .store import Store
 
@@ -23,13 +23,13 @@ class Row:
     def scores(self) -> dict[int, Scores]:
         return {seed: run.scores[self.cell.variant] for seed, run in self.runs.items()}
 
-    def estimate(self, measure: Measure) -> Estimate | None:
+    def estimate(self, measure: Measure) -> SeedMean | None:
         return estimate(list(self.scores.values()), measure)
 
     def shared_seeds(self, other: Self) -> list[int]:
         return [seed for seed in self.runs if seed in other.runs]
 
-    def less(self, other: Self, measure: Measure) -> Estimate | None:
+    def less(self, other: Self, measure: Measure) -> SeedMean | None:
         """The paired difference from another row, over the seeds that both have finished."""
         seeds = self.shared_seeds(other)
         ours, theirs = ([getattr(row.scores[s], measure) for s in seeds] for row in (self, other))
@@ -78,7 +78,7 @@ class Findings:
         return pairs
 
 
-def estimate(scores: list[Scores], measure: Measure) -> Estimate | None:
+def estimate(scores: list[Scores], measure: Measure) -> SeedMean | None:
     samples = [getattr(each, measure) for each in scores]
     if not samples or None in samples:
         return None

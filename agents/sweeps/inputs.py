@@ -9,6 +9,7 @@ import hashlib
 import os
 import platform
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -31,6 +32,7 @@ _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _NUMBA_CACHES = (".nbi", ".nbc")
 
 _recorders: list["Recorder"] = []
+_this_thread = threading.local()
 
 
 class Recorder:
@@ -88,16 +90,12 @@ class Recorder:
 
     def _name(self, path: Path) -> str | None:
         """None for a file that counts as part of its package or library, or not at all."""
+        if "__pycache__" in path.parts or path.suffix in _NUMBA_CACHES:
+            return None
         if path.is_relative_to(self._copy):
-            is_input = "__pycache__" not in path.parts and path.suffix not in _NUMBA_CACHES
-            return f"copy {path.relative_to(self._copy).as_posix()}" if is_input else None
-        if (
-            is_library(path)
-            or any(map(path.is_relative_to, self._own))
-            or path.suffix in _NUMBA_CACHES
-            or str(path).startswith(_SYSTEM_FOLDERS)
-            or SCRATCH_PREFIX in str(path)
-        ):
+            return f"copy {path.relative_to(self._copy).as_posix()}"
+        is_installed = is_library(path) or any(map(path.is_relative_to, self._own))
+        if is_installed or str(path).startswith(_SYSTEM_FOLDERS) or SCRATCH_PREFIX in str(path):
             return None
         inside = path.is_relative_to(self._working)
         return f"file {(path.relative_to(self._working) if inside else path).as_posix()}"
@@ -116,12 +114,13 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         # Importing lists each folder on the search path, and uses only what it then opens.
         caller = sys._getframe(1).f_globals.get("__name__", "")
         given = None if "importlib" in caller else given or "."
-    if isinstance(given, str | bytes | os.PathLike):
-        recorder = _recorders.pop()  # Its own reading is not the run's.
+    if isinstance(given, str | bytes | os.PathLike) and not vars(_this_thread).get("noticing"):
+        _this_thread.noticing = True  # The recorder's own reading is not the run's.
         try:
-            recorder.notice(event, os.fsdecode(given), arguments[2] if event == "open" else 0)
+            for recorder in _recorders:
+                recorder.notice(event, os.fsdecode(given), arguments[2] if event == "open" else 0)
         finally:
-            _recorders.append(recorder)
+            _this_thread.noticing = False
 
 
 def survey(sources: Sources, names: Iterable[str]) -> Inputs:

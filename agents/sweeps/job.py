@@ -10,7 +10,7 @@ KEY_LENGTH = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
+class Component:
     """An environment or an agent, whose settings name each file as it travels."""
 
     name: str
@@ -24,8 +24,8 @@ class Part:
 class Run:
     """What a run is asked to do. Labels do not decide its results, so they are not here."""
 
-    environment: Part
-    agent: Part
+    environment: Component
+    agent: Component
     steps: int
     checkpoints: list[int]
     variants: list[dict[str, Any]]

@@ -94,4 +94,4 @@ class Meter:
 
 def _problem_of(env: Any) -> tuple[type, str] | None:
     model = None if isinstance(env, Watched) else find_model(env)
-    return model and (type(model), model.name)
+    return None if model is None else (type(model), model.name)

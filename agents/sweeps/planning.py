@@ -17,7 +17,7 @@ from ..user_code import describe
 from . import building
 from .building import Builder, Env
 from .description import AgentEntry, EnvironmentEntry, Sweep, blaming
-from .job import Job, Part, Run, Sources
+from .job import Component, Job, Run, Sources
 from .records import Cell, Index
 from .sources import Packer, as_written, unpacked
 from .worker import Worker
@@ -27,7 +27,8 @@ _EXACT_TRIAL_SECONDS = 60.0
 _TRIAL_SECONDS = 0.01
 
 
-class Plan(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class SweepPlan:
     index: Index
     jobs: dict[str, Job]
     """By key, with every cell's first seed before any second one."""
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 class _Pair(NamedTuple):
     environment: EnvironmentEntry
     agent: AgentEntry
-    parts: list[Part]
+    components: list[Component]
     sources: Sources
 
 
@@ -46,7 +47,7 @@ class _Checked(NamedTuple):
     warnings: list[str]
 
 
-def plan_sweep(sweep: Sweep, *, remote: bool = False, progress: bool = False) -> Plan:
+def plan_sweep(sweep: Sweep, *, remote: bool = False, progress: bool = False) -> SweepPlan:
     packer, pairs = Packer(sweep.folder), []
     for environment in sweep.environments:
         for agent in (each for each in sweep.agents if each.runs_on(environment)):
@@ -66,12 +67,13 @@ def plan_sweep(sweep: Sweep, *, remote: bool = False, progress: bool = False) ->
         ranked += enumerate(jobs)
     ranked.sort(key=lambda each: each[0])
     index = Index(tuning=sweep.tuning, references=references, cells=cells)
-    return Plan(index, {job.run.key: job for _, job in ranked})
+    return SweepPlan(index, {job.run.key: job for _, job in ranked})
 
 
 def _check_all(pairs: list[_Pair], remote: bool, progress: bool) -> list[_Checked]:
     """The user's code is imported in another process, one for each search path that it has."""
-    groups, checks = defaultdict(list), {}
+    groups = defaultdict(list)
+    checks: dict[int, _Checked] = {}
     for number, pair in enumerate(pairs):
         groups[tuple(pair.sources.roots) or number].append(number)
     with progress_bar("Checking", len(pairs), shown=progress) as show:
@@ -93,7 +95,7 @@ def _check_together(pairs: list[_Pair], remote: bool) -> list[_Checked]:
 
 
 def _check(pair: _Pair, builder: Builder, remote: bool) -> _Checked:
-    problem, agent = pair.parts
+    problem, agent = pair.components
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("ignore", ".*Overriding environment")
         with _checking(f"environment {pair.environment.label!r}"):
@@ -123,46 +125,49 @@ def _reference(env: Env) -> Reference | None:
     return Reference(known.measure, known.random, optimum=known.fully_observed)
 
 
-def _try_agent(entry: AgentEntry, part: Part, env: Env, builder: Builder, remote: bool) -> bool:
+def _try_agent(
+    entry: AgentEntry, component: Component, env: Env, builder: Builder, remote: bool
+) -> bool:
     """Whether the agent may learn."""
-    if "seed" in part.settings:
+    if "seed" in component.settings:
         raise ValueError("the sweep gives each run its seed; set seeds instead")
-    factory = building.agent_factory(part)
+    factory = building.agent_factory(component)
     # What a function will make is not known until the run.
     may_learn = not isinstance(factory, type) or building.learns(factory)
     entry.check_learning(may_learn=may_learn)
-    if building.is_built_in(part):
-        part = _quick_to_make(part, remote)
+    if building.is_built_in(component):
+        component = _quick_to_make(component, remote)
     elif not entry.variants:
         # Making the user's agent may take long, or need the cluster's hardware.
-        building.bind(factory, env, 0, part.settings)
+        building.bind(factory, env, 0, component.settings)
         return may_learn
-    agent = builder.agent(part, env, 0)
+    agent = builder.agent(component, env, 0)
     for attributes in entry.variants.values():
         building.check_variant(agent, attributes)
     return may_learn
 
 
-def _quick_to_make(part: Part, remote: bool) -> Part:
-    settings = dict(part.settings)
-    if part.name in _TIMED_SOLVERS:
+def _quick_to_make(component: Component, remote: bool) -> Component:
+    settings = dict(component.settings)
+    if component.name in _TIMED_SOLVERS:
         check_positive("seconds", settings.get("seconds", _TRIAL_SECONDS))
         settings["seconds"] = _TRIAL_SECONDS
-    if part.name == "exact":
+    if component.name == "exact":
         # Cut short, it would refuse to give a policy for a horizon that it has not reached.
         if settings.get("horizon") is not None:
             check_integer("horizon", settings["horizon"], 1)
         settings |= {"horizon": 1, "seconds": _EXACT_TRIAL_SECONDS}
     if remote and "device" in settings:
         settings["device"] = "cpu"
-    return dataclasses.replace(part, settings=settings)
+    return dataclasses.replace(component, settings=settings)
 
 
 def _jobs(pair: _Pair, may_learn: bool, tuning: bool, remote: bool) -> list[Job]:
     entry, title = pair.agent, f"{pair.agent.label} on {pair.environment.label}"
     run = functools.partial(
         Run,
-        *pair.parts,
+        environment=pair.components[0],
+        agent=pair.components[1],
         steps=entry.steps if may_learn else 0,
         checkpoints=list(entry.checkpoints) if may_learn else [],
         variants=list(entry.variants.values()),

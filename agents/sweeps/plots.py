@@ -13,7 +13,7 @@ from matplotlib.transforms import ScaledTranslation
 from pomdp_gym.core.arrays import Array
 
 from ..solvers.plotting import HUES, INK, MUTED
-from .estimates import Estimate, over_seeds, yardstick
+from .estimates import SeedMean, over_seeds, yardstick
 from .findings import Findings, Measure, Row, estimate
 
 _CURVE_POINTS = 40
@@ -72,7 +72,7 @@ def plot_learning(findings: Findings, environment: str) -> Figure | None:
     return figure
 
 
-def training_curve(row: Row, measure: Measure) -> list[tuple[float, Estimate]]:
+def training_curve(row: Row, measure: Measure) -> list[tuple[float, SeedMean]]:
     """Steps and mean returns, over the stretch of training in which every seed ended episodes."""
     curves = [pooled(run.training_curve) for run in row.runs.values() if run.training_curve]
     if len(curves) < len(row.runs):
@@ -86,7 +86,7 @@ def training_curve(row: Row, measure: Measure) -> list[tuple[float, Estimate]]:
     ]
 
 
-def pooled(curve: list[list[float]]) -> Array:
+def pooled(curve: list[tuple[int, int, float, float]]) -> Array:
     """Join neighbouring rows of a run's curve, so that no point rests on a few episodes.
 
     Environments in a batch reach the step cap together, so that between those times only the
@@ -118,7 +118,7 @@ def _learns(row: Row) -> bool:
     return all(run.learns for run in row.runs.values())
 
 
-def _evaluations(row: Row, measure: Measure) -> list[tuple[float, Estimate]]:
+def _evaluations(row: Row, measure: Measure) -> list[tuple[float, SeedMean]]:
     by_seed = [
         [*([] if row.cell.variant else run.checkpoints), run.scores[row.cell.variant]]
         for run in row.runs.values()
@@ -138,7 +138,7 @@ def _draw_training(axes: Axes, row: Row, measure: Measure, hue: str) -> list[flo
 
 
 def _draw_evaluations(
-    axes: Axes, points: list[tuple[float, Estimate]], hue: str, marker: str, nudge: float
+    axes: Axes, points: list[tuple[float, SeedMean]], hue: str, marker: str, nudge: float
 ) -> Any:
     steps, means, lows, highs = _columns(points)
     bars = axes.vlines(steps, lows, highs, color=hue, alpha=0.5, linewidth=1.2)
@@ -149,7 +149,7 @@ def _draw_evaluations(
     return line
 
 
-def _columns(points: list[tuple[float, Estimate]]) -> Any:
+def _columns(points: list[tuple[float, SeedMean]]) -> Any:
     rows = [(steps, e.mean, *(e.interval or (e.mean, e.mean))) for steps, e in points]
     return np.array(rows).reshape(-1, 4).T
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..evaluation.references import Reference
 from ..settings import Natural, NonNegative
@@ -11,6 +11,15 @@ from .job import KEY_LENGTH, Run
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, fields: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+        words = *first["loc"], first["msg"].removeprefix("Value error, ")
+        raise ValueError(" ".join(map(str, words)))
 
 
 class Scores(Record):

@@ -4,20 +4,20 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple
 
 from pomdp_gym.core.checks import check_choice
 
 from ..progress import progress_bar
 from .inputs import Inputs
 from .job import Job, Sources
-from .planning import Plan
+from .planning import SweepPlan
 from .pools import Outcomes
 from .records import Failure, Index
 from .store import Store
 
 
-class Backlog(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Backlog:
     """A plan, set against the runs that a folder holds."""
 
     index: Index
@@ -28,7 +28,7 @@ class Backlog(NamedTuple):
     """By key in the plan, what has changed for each run whose stored results are stale."""
 
 
-def select(plan: Plan, environments: list[str], agents: list[str]) -> list[str]:
+def select(plan: SweepPlan, environments: list[str], agents: list[str]) -> list[str]:
     """The keys of the jobs for some labels; an empty list stands for all."""
     cells = plan.index.cells
     for label in environments:
@@ -48,7 +48,11 @@ def select(plan: Plan, environments: list[str], agents: list[str]) -> list[str]:
 
 
 def find_backlog(
-    plan: Plan, store: Store, survey: Callable[[Sources, set[str]], Inputs], *, keep_stale: bool
+    plan: SweepPlan,
+    store: Store,
+    survey: Callable[[Sources, set[str]], Inputs],
+    *,
+    keep_stale: bool,
 ) -> Backlog:
     stored = _stored_inputs(store)
     needed = defaultdict[Sources, set[str]](set)
@@ -65,8 +69,9 @@ def find_backlog(
         }
         if changed:
             # One that is still good; failing that, the latest.
-            used[key] = min(changed, key=lambda file: bool(changed[file]))
-            changes |= {key: changed[used[key]]} if changed[used[key]] else {}
+            used[key], names = min(changed.items(), key=lambda each: bool(each[1]))
+            if names:
+                changes[key] = names
         if not changed or (key in changes and not keep_stale):
             run = job.run
             while run.key in store.paths:

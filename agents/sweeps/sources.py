@@ -18,7 +18,7 @@ import gymnasium as gym
 
 from ..environments import FILE_ID
 from .description import Entry, EnvironmentEntry
-from .job import Part, Sources, checksum
+from .job import Component, Sources, checksum
 
 SCRATCH_PREFIX = "pomdp-gym-scratch-"
 OWN_PACKAGES = ("pomdp_gym", "pomdp_agents")
@@ -27,6 +27,7 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LIBRARY_FOLDERS = {
     form(Path(folder))
     for folder in (_STANDARD_LIBRARY, *site.getsitepackages(), site.getusersitepackages())
+    if folder != sys.prefix  # Windows lists it, and a project may lie there.
     for form in (Path, Path.resolve)
 }
 _CODE = (".py", ".so", ".pyd")
@@ -47,12 +48,12 @@ class Packer:
         self._modules = functools.cache(lambda root: [*islice(_modules_in(root), _MOST_MODULES)])
         self._checksum = functools.cache(package_checksum)
 
-    def pack(self, *entries: Entry) -> tuple[list[Part], Sources]:
+    def pack(self, *entries: Entry) -> tuple[list[Component], Sources]:
         """The entries as they travel together, and what goes with them."""
         self._homes: list[Path] = []
         self._packages = list(OWN_PACKAGES)
         self._data: dict[str, bytes] = {}
-        parts = [self._part(entry) for entry in entries]
+        components = [self._component(entry) for entry in entries]
         roots = list(dict.fromkeys(self._homes + self._roots)) if self._homes else []
         files, ambiguous = dict(self._data), set()
         for root in roots:
@@ -61,9 +62,9 @@ class Packer:
                 if files.setdefault(name, content) != content and root in self._homes:
                     ambiguous.add(name)
         packages = {name: self._checksum(name) for name in self._packages}
-        return parts, Sources(files, list(self._data), ambiguous, roots, packages)
+        return components, Sources(files, list(self._data), ambiguous, roots, packages)
 
-    def _part(self, entry: Entry) -> Part:
+    def _component(self, entry: Entry) -> Component:
         name, settings = entry.name, entry.settings
         if isinstance(entry, EnvironmentEntry) and name not in gym.registry:
             if (self._folder / name).expanduser().is_file():
@@ -83,7 +84,7 @@ class Packer:
                 ):
                     packed[-1]["settings"][key] = listed.get(value) or self._add_data(value)
         folders = [Path(name).parent.as_posix() for name, _ in named if ".py:" in name]
-        return Part(**packed[0], wrappers=packed[1:], folders=[f for f in folders if f != "."])
+        return Component(**packed[0], wrappers=packed[1:], folders=[f for f in folders if f != "."])
 
     def _import_path(self, name: str) -> str:
         """Note where `module:thing` or `file.py:thing` is, and give it in the first form."""
@@ -101,12 +102,13 @@ class Packer:
             raise ValueError(f"expected module:name or file.py:name, not {name!r}")
         # As in Python, a bare folder does not hide an installed package of the same name.
         installed = (spec := find_spec(package)) is not None and spec.origin is not None
+        roots = [] if package in OWN_PACKAGES else self._homes + self._roots
         homes = [
             root
-            for root in (self._roots if package not in OWN_PACKAGES else ())
+            for root in roots
             for path in (*root.glob(f"{package}.*"), *root.glob(f"{package}/__init__.py"))
             if path.suffix in _CODE
-        ] or [root for root in self._roots if not installed and (root / package).is_dir()]
+        ] or [root for root in roots if not installed and (root / package).is_dir()]
         self._homes += homes[:1]
         self._packages += [] if homes else [package]
         return name

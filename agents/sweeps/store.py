@@ -5,21 +5,15 @@ import os
 import re
 import warnings
 import zipfile
-import zlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from pomdp_gym.core.checks import check_integer
 from pomdp_gym.core.files import check_writable, drafting
 
 from ..environments import FILE_ID
+from ..storage import DamagedError, read_versioned
 from .job import KEY_LENGTH, Run, key_of
 from .records import Index, Record, Results
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 2
 INDEX, FINISHED, FAILED, REPORT = "sweep.json", "finished", "failed", "report"
@@ -28,21 +22,17 @@ _INDEX_FORMAT, _RUN_FORMAT = "pomdp-gym sweep", "pomdp-gym run"
 _LONGEST_SLUG = 40
 
 
-class DamagedFileError(ValueError):
-    """A file is not what this release, or any earlier one, wrote."""
-
-
 class Store:
     """A sweep's folder; or, for reading only, a zip archive of one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._top: Path | zipfile.Path = folder
+        self._top: Any = folder
         if folder.is_file() and zipfile.is_zipfile(folder):
             top = zipfile.Path(folder)
             self._top = next((each for each in top.iterdir() if (each / INDEX).exists()), top)
         finished = self._top / FINISHED
-        self.paths = {
+        self.paths: dict[str, Any] = {
             path.name.removesuffix(".json")[-KEY_LENGTH:]: path
             for path in (sorted(finished.iterdir(), key=str) if finished.exists() else ())
             if path.name.endswith(".json") and not path.name.startswith(".")
@@ -50,9 +40,9 @@ class Store:
         """The run files, by the key that each one's name claims."""
 
     def read_index(self) -> Index:
-        if not (self._top / INDEX).exists():
+        if not (path := self._top / INDEX).exists():
             raise ValueError(f"{self.folder} holds no sweep: it has no {INDEX}")
-        return _read(self._top / INDEX, _INDEX_FORMAT, Index.model_validate)
+        return read_versioned(path, _INDEX_FORMAT, FORMAT_VERSION, Index.read, blame=path)
 
     def check_writable(self) -> None:
         """Refuse a place that cannot be written, or where the index would replace another file."""
@@ -61,7 +51,7 @@ class Store:
         if (self.folder / INDEX).exists():
             try:
                 self.read_index()
-            except DamagedFileError as error:
+            except DamagedError as error:
                 raise ValueError(f"{error}; move it away, or choose another folder") from None
 
     def write_index(self, index: Index) -> None:
@@ -75,14 +65,16 @@ class Store:
                 raise ValueError("its settings are not those that its name stands for")
             if fields["version"] == 1:
                 fields |= {"resolved": fields["settings"]["resolved"], "inputs": {}}
-            return Results.model_validate(fields)
+            return Results.read(fields)
 
-        return _read(self.paths[key], _RUN_FORMAT, parse) if key in self.paths else None
+        if (path := self.paths.get(key)) is None:
+            return None
+        return read_versioned(path, _RUN_FORMAT, FORMAT_VERSION, parse, blame=path)
 
     def read_if_whole(self, key: str) -> Results | None:
         try:
             return self.read(key)
-        except DamagedFileError as error:
+        except DamagedError as error:
             warnings.warn(f"{error}; it is left out, and can be deleted", stacklevel=2)
             return None
 
@@ -122,24 +114,3 @@ def _write(path: Path, kind: str, record: Record) -> None:
     fields = {"format": kind, "version": FORMAT_VERSION} | record.model_dump()
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
     write_atomically(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
-
-
-def _read(path: Path | zipfile.Path, kind: str, parse: Callable[[dict[str, Any]], T]) -> T:
-    try:
-        fields = json.loads(path.read_bytes())
-        if not isinstance(fields, dict) or fields.get("format") != kind:
-            raise ValueError(f"its format is not {kind!r}")
-        if check_integer("version", fields["version"], 1) <= FORMAT_VERSION:
-            return parse(fields)
-    except KeyError as error:
-        raise DamagedFileError(f"{path} is damaged: it lacks {error}") from None
-    except ValidationError as errors:
-        first = errors.errors()[0]
-        cause = " ".join(map(str, (*first["loc"], first["msg"].removeprefix("Value error, "))))
-        raise DamagedFileError(f"{path} is damaged: {cause}") from None
-    except (TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise DamagedFileError(f"{path} is damaged: {error}") from None
-    raise ValueError(
-        f"{path} has format version {fields['version']}, and this release reads up to "
-        f"{FORMAT_VERSION}; upgrade pomdp-gym"
-    )

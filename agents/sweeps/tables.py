@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .estimates import Estimate, over_seeds, regret, yardstick
+from .estimates import SeedMean, over_seeds, regret, yardstick
 from .findings import Findings, Measure, Row, estimate
 
 OVERRUN = 1.05
 """A run that takes more than this multiple of its budget gets a note."""
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     key: str
     """Its name in CSV and JSON."""
     title: str
@@ -25,7 +25,7 @@ class Column(NamedTuple):
 class Table(NamedTuple):
     name: str
     title: str
-    columns: list[Column]
+    columns: list[TableColumn]
     rows: list[list[Any]]
     """None stands for a figure that does not apply, or has not been measured yet."""
 
@@ -37,22 +37,22 @@ class Table(NamedTuple):
         return [list(chain.from_iterable(map(_plain, self.columns, row))) for row in self.rows]
 
 
-def _suffixes(column: Column) -> list[str]:
+def _suffixes(column: TableColumn) -> list[str]:
     return [""] if column.kind in ("text", "count") else ["", "_low", "_high"]
 
 
-def _plain(column: Column, entry: Any) -> list[Any]:
-    if isinstance(entry, Estimate):
+def _plain(column: TableColumn, entry: Any) -> list[Any]:
+    if isinstance(entry, SeedMean):
         return [entry.mean, *(entry.interval or (None, None))]
     return [entry] * len(_suffixes(column))
 
 
-_NAMES = [Column("environment", "Environment"), Column("agent", "Agent")]
-_SEEDS = Column("seeds", "Seeds", "count")
-_MEASURES: dict[Measure, Column] = {
-    "successes": Column("success_rate", "Success, %", "percent"),
-    "discounted_returns": Column("discounted_return", "Discounted return", "estimate"),
-    "returns": Column("return", "Return", "estimate"),
+_NAMES = [TableColumn("environment", "Environment"), TableColumn("agent", "Agent")]
+_SEEDS = TableColumn("seeds", "Seeds", "count")
+_MEASURES: dict[Measure, TableColumn] = {
+    "successes": TableColumn("success_rate", "Success, %", "percent"),
+    "discounted_returns": TableColumn("discounted_return", "Discounted return", "estimate"),
+    "returns": TableColumn("return", "Return", "estimate"),
 }
 
 
@@ -71,12 +71,12 @@ def _overview(
     kind: Literal["estimate", "percent"],
     measure_of: Callable[[str], Measure],
 ) -> Table:
-    columns = [Column("agent", "Agent")]
+    columns = [TableColumn("agent", "Agent")]
     by_agent: dict[str, list[Any]] = {row.cell.agent: [row.cell.agent] for row in findings.rows}
     for place in findings.index.references:
         measure, rows = measure_of(place), findings.rows_of(place)
         heading = f"{place} (undiscounted)" if measure == "returns" else place
-        columns.append(Column(heading, heading, kind))
+        columns.append(TableColumn(heading, heading, kind))
         for agent, entries in by_agent.items():
             entries.append(rows[agent].estimate(measure) if agent in rows else None)
     return Table(name, title, columns, list(by_agent.values()))
@@ -87,11 +87,11 @@ def scores(findings: Findings) -> Table:
     columns = [
         *_NAMES,
         _SEEDS,
-        Column("episodes", "Episodes a seed", "count"),
-        Column("steps", "Training steps", "count"),
+        TableColumn("episodes", "Episodes a seed", "count"),
+        TableColumn("steps", "Training steps", "count"),
         *_MEASURES.values(),
-        Column("regret", "Regret", "estimate"),
-        Column("regret_against", "Against"),
+        TableColumn("regret", "Regret", "estimate"),
+        TableColumn("regret_against", "Against"),
     ]
     rows = []
     for row in findings.rows:
@@ -105,7 +105,7 @@ def scores(findings: Findings) -> Table:
 
 
 def each_seed(findings: Findings) -> Table:
-    columns = [*_NAMES, Column("seed", "Seed", "count"), *_MEASURES.values()]
+    columns = [*_NAMES, TableColumn("seed", "Seed", "count"), *_MEASURES.values()]
     rows = [
         [*_names(row), seed, *(estimate([played], measure) for measure in _MEASURES)]
         for row in findings.rows
@@ -115,7 +115,7 @@ def each_seed(findings: Findings) -> Table:
 
 
 def differences(findings: Findings, baseline: str | None) -> Table:
-    columns = [*_NAMES, Column("baseline", "Less"), _SEEDS, *_MEASURES.values()]
+    columns = [*_NAMES, TableColumn("baseline", "Less"), _SEEDS, *_MEASURES.values()]
     rows = [
         [
             *_names(row),
@@ -131,10 +131,10 @@ def differences(findings: Findings, baseline: str | None) -> Table:
 def costs(findings: Findings) -> Table:
     columns = [
         *_NAMES,
-        Column("training_cpu_seconds", "Set-up and training, CPU s", "estimate"),
-        Column("scoring_cpu_seconds", "Scoring, CPU s", "estimate"),
-        Column("cpu_ms_per_move", "A move, CPU ms", "estimate"),
-        Column("simulations_per_move", "Simulations a move", "count"),
+        TableColumn("training_cpu_seconds", "Set-up and training, CPU s", "estimate"),
+        TableColumn("scoring_cpu_seconds", "Scoring, CPU s", "estimate"),
+        TableColumn("cpu_ms_per_move", "A move, CPU ms", "estimate"),
+        TableColumn("simulations_per_move", "Simulations a move", "count"),
     ]
     rows = []
     for row in findings.rows:

@@ -18,6 +18,7 @@ from pomdp_gym.core.watching import watching
 
 from ..catalogue import LEARNER_NAMES
 from ..environments import make_env
+from ..environments.state import random_action
 from ..evaluation.episodes import environment_seed
 from ..evaluation.evaluation import evaluate
 from ..foreign import as_agent
@@ -121,8 +122,7 @@ class _Trial:
     def _warm_up(self, env: Env) -> None:
         seed = seed_word(self._run.seed, "training environment")
         env.action_space.seed(seed)
-        mask = env.reset(seed=seed)[1].get("action_mask")
-        env.step(env.action_space.sample(None if mask is None else np.asarray(mask, np.int8)))
+        env.step(random_action(env, env.reset(seed=seed)[1]))
         env.reset(seed=seed)
 
     def _make_agent(self) -> Any:

@@ -5,8 +5,8 @@ import io
 import re
 from typing import Any
 
-from .estimates import Estimate
-from .tables import Column, Table
+from .estimates import SeedMean
+from .tables import Table, TableColumn
 
 ONE_SEED = "†"
 LEGEND = (
@@ -31,11 +31,11 @@ _LATEX = str.maketrans(
 )
 
 
-def spell(column: Column, entry: Any) -> str:
+def spell(column: TableColumn, entry: Any) -> str:
     """An entry as plain text."""
     if entry is None:
         return _NO_FIGURE
-    if not isinstance(entry, Estimate):
+    if not isinstance(entry, SeedMean):
         return f"{entry:,}" if column.kind == "count" else str(entry)
     numbers = [entry.mean, *(entry.interval or ())]
     if column.kind == "percent":
@@ -49,7 +49,7 @@ def spell(column: Column, entry: Any) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    def entry_of(column: Column, entry: Any) -> str:
+    def entry_of(column: TableColumn, entry: Any) -> str:
         return markdown_text(entry) if isinstance(entry, str) else spell(column, entry)
 
     lines = [
@@ -78,7 +78,7 @@ def to_latex(table: Table, notes: list[str]) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _latex_entry(column: Column, entry: Any) -> str:
+def _latex_entry(column: TableColumn, entry: Any) -> str:
     if isinstance(entry, str):
         return _latex_text(entry)
     text = spell(column, entry).replace("-", "$-$").replace(_NO_FIGURE, "--")

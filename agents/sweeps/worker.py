@@ -22,7 +22,7 @@ T = TypeVar("T")
 _THREAD_LIMITS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "NUMEXPR")
 _VARIABLES = {f"{name}_NUM_THREADS": "1" for name in _THREAD_LIMITS} | {
     "VECLIB_MAXIMUM_THREADS": "1",
-    "PYTHONSAFEPATH": "1",
+    "PYTHONSAFEPATH": "1",  # A script in the working folder must not hide a module as it starts.
 }
 _POLL_SECONDS = 0.2
 
@@ -65,6 +65,7 @@ def _start(lifeline: Any, scratch: str) -> None:
     # Standard output is for the owner's JSON.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    del os.environ["PYTHONSAFEPATH"]
     tempfile.tempdir = scratch
     threading.Thread(target=_follow_owner, args=(lifeline, scratch), daemon=True).start()
 

@@ -37,6 +37,25 @@ def test_a_full_disk_gets_one_line_and_keeps_the_checkpoint(command, tmp_path, m
     assert pomdp_agents.load(tmp_path).steps == 32
 
 
+def test_a_run_resumes_only_on_its_own_problem(command, tmp_path, monkeypatch):
+    def resume(pay, *flags):
+        (tmp_path / "machine.py").write_text(
+            "import pomdp_gym\n"
+            "def make(scale=1):\n"
+            f"    tables = dict(transition=[[[1]]] * 2, observation=[[1]], reward=[[{pay}], [0]])\n"
+            "    return pomdp_gym.from_arrays(**tables, discount=0.5, max_steps=3)\n"
+        )
+        words = "train", f"{tmp_path}/machine.py:make", *TRAIN, "--out", tmp_path / "run"
+        status, _, message = command(*words, "--steps", 32, "--resume", *flags)
+        del sys.modules["machine"]
+        return status, "another problem" in message
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert resume(1) == resume("2 - 1") == (0, False)
+    assert resume(5) == resume(1, "--env-arg=scale=2") == (2, True)
+
+
 def test_two_runs_cannot_share_a_folder(command, tmp_path):
     with locked(tmp_path):
         status, _, message = command("train", "Tiger", *TRAIN, "--out", tmp_path, "--steps", 32)
@@ -63,11 +82,12 @@ def test_a_run_resumes_from_a_save_that_was_killed_halfway(tmp_path, monkeypatch
     [
         "train Tiger --agent ppo --out",
         "solve Tiger --out",
+        "record Tiger --agent sarsop --out",
         "bench --envs Tiger --agents random --out",
     ],
 )
 def test_a_folder_that_cannot_be_made_is_refused_before_the_work(command, tmp_path, words):
     (tmp_path / "file").touch()
-    status, _, message = command(*words.split(), tmp_path / "file/out")
+    status, _, message = command(*words.split(), tmp_path / "file/out.gif")
     assert (status, message.count("\n")) == (2, 1)
     assert "file is not a folder" in message

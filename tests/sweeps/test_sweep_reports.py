@@ -14,7 +14,7 @@ from scipy import stats
 from pomdp_agents.evaluation.references import references
 from pomdp_agents.sweeps.description import read_sweep
 from pomdp_agents.sweeps.estimates import (
-    Estimate,
+    SeedMean,
     Yardstick,
     over_episodes,
     paired_difference,
@@ -88,7 +88,7 @@ def test_regret_names_what_it_is_measured_from():
     assert yardstick(known["pomdp/Tiger-v0"])[:2] == ("optimum", pytest.approx(3.7702, abs=1e-4))
     assert yardstick(known["pomdp/Tag-v0"]).title == "lower bound on the optimum"
     assert yardstick(known["pomdp/PocMan-v0"]).title == "best planner"
-    assert regret(Estimate(2, (-1, 5), 3), Yardstick("", 10, 4)) == (8, (3, 13), 3)
+    assert regret(SeedMean(2, (-1, 5), 3), Yardstick("", 10, 4)) == (8, (3, 13), 3)
 
 
 @pytest.fixture
