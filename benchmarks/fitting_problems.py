@@ -149,7 +149,7 @@ def true_value(problem: str, solution: Solution, episodes: int = 200) -> tuple[f
     """What a fitted model's agent earns in the true problem, and the standard error of that.
 
     The optimal vectors serve as a control variate: the value is theirs at the start, plus each
-    step's expected surprise under them. That is unbiased whatever the vectors, and has little noise.
+    step's expected surprise under them. That is unbiased for any vectors, and has little noise.
     """
     truth, agent, rng = optimal(problem), Tracker(solution), np.random.default_rng(0)
     model, known = truth.model, list(agent.model.observation_names)

@@ -60,7 +60,7 @@ def _plot_sizes(axes: Axes, held_out: Mapping[str, Any], chosen: int) -> None:
     axes.axhline(held_out["no_memory"], color=MUTED, linestyle=":", label="no memory")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title="Fit to held-out units", xlabel="states", ylabel="log-likelihood per step")
-    axes.legend(frameon=False, loc="center right")
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(0, -0.15), ncols=3)
 
 
 def _plot_table(

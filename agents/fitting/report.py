@@ -10,7 +10,7 @@ from pomdp_gym.estimation.dense import ENOUGH_TRIES
 from pomdp_gym.estimation.fitting import Estimate
 
 SMALLEST_SHOWN = 0.02
-CONFOUNDING = "if the log's actions depended on something that it does not record, no fit can correct for that"
+CONFOUNDING = "if actions depended on something that the log lacks, no fit can correct for that"
 
 
 def summarize(estimate: Estimate, policy: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def report_lines(summary: Mapping[str, Any]) -> Iterator[str]:
                 f"{_amount(each['reward']):>9}  {_amount(each['penalty'], each['reward']):>9}  "
                 + _likeliest(ranks | {"the end": each["ending"]})
             )
-    yield "\nThe model pays less by the penalty, so that the policy avoids what the log seldom tried."
+    yield "\nThe model pays less by the penalty, to keep the policy from what was seldom tried."
     if any(
         a["hardly_tried"] for state in summary["hidden_states"] for a in state["actions"].values()
     ):

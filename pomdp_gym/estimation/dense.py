@@ -1,11 +1,11 @@
 """What a fit says about a problem, as dense arrays and as a model that is safe to plan in."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Bools, Floats
 from ..core.endings import default_step_cap
 from ..core.model import Variable
 from ..core.names import joint_names, with_nothing
@@ -25,7 +25,7 @@ class DenseModel(NamedTuple):
     """The best estimates. A is actions, S hidden states, and O the log's joint readings."""
 
     start: Floats
-    """[O + 1, S] The joint probability of the first observation and state. The last is no reading."""
+    """[O + 1, S] The probability of each first reading and state. The last is no reading."""
     onward: Floats
     """[A, S, S] The probability of going on to each next state. The rest is that of an ending."""
     sensor: Floats
@@ -59,10 +59,8 @@ class DenseModel(NamedTuple):
         elif sensor.shape[2] > MOST_FIRST_OBSERVATIONS:
             joint[-1] = start
         else:
-            joint[:-1], joint[-1] = (
-                np.mean(first >= 0) * sensor[-1].T * start,
-                np.mean(first < 0) * start,
-            )
+            joint[:-1] = np.mean(first >= 0) * sensor[-1].T * start
+            joint[-1] = np.mean(first < 0) * start
 
         ending = model.outcome[0, :actions, :, 1::2].sum(-1, keepdims=True)
         ending = np.where(ending < _NEGLIGIBLE, 0, np.where(ending > 1 - _NEGLIGIBLE, 1, ending))
@@ -75,23 +73,14 @@ class DenseModel(NamedTuple):
         for action in np.unique(steps.action[known]):
             rows = np.flatnonzero(known & (steps.action == action))
             shares = normalized(posterior[rows - 1].T * weights[rows] + _NEGLIGIBLE / len(rows))
-            reward[action] = shares @ records.reward[rows]
-            variance[action] = (shares * (records.reward[rows] - reward[action, :, None]) ** 2).sum(
-                1
-            )
-        tries = counts.outcome[0, :actions].sum(-1)
-        return cls(
-            joint,
-            onward,
-            sensor[:actions],
-            reward,
-            variance,
-            tries,
-            float(np.nanmin(records.reward)),
-        )
+            paid = records.reward[rows]
+            reward[action] = shares @ paid
+            variance[action] = (shares * (paid - reward[action, :, None]) ** 2).sum(1)
+        tries, worst = counts.outcome[0, :actions].sum(-1), float(np.nanmin(records.reward))
+        return cls(joint, onward, sensor[:actions], reward, variance, tries, worst)
 
     @property
-    def hardly_tried(self) -> Any:
+    def hardly_tried(self) -> Bools:
         """[A, S] Too few tries to go by, where another action has more."""
         return (self.tries < ENOUGH_TRIES) & (self.tries < self.tries.max(0) / 2)
 
@@ -132,7 +121,7 @@ def build_model(
     actions, states, symbols = dense.sensor.shape
     reward = dense.reward - dense.penalties(discount)
     readings = joint_names(records.variables)
-    observations = with_nothing(readings)
+    observations = with_nothing(readings) if dense.start[-1].any() else readings
     onward, shown = dense.onward, np.flatnonzero(dense.start.any(axis=1))
     start, first = dense.start[shown[-1]], np.full(states, shown[-1])
     if len(shown) > 1:
@@ -150,8 +139,6 @@ def build_model(
     at_endings, ends = np.full((actions, symbols), _ANY_READING), steps.outcome % 2 == 1
     np.add.at(at_endings, (steps.action[ends], records.symbol[ends]), 1)
     sensor = np.concatenate([dense.sensor, normalized(at_endings)[:, None]], axis=1)
-    if not dense.start[-1].any():
-        observations = readings
     ending = (1 - onward.sum(-1, keepdims=True)).round(12).clip(0)
     # The last column is the episode's end.
     action, state, column = np.indices((actions, len(start), states + 1))
@@ -177,10 +164,8 @@ def build_model(
         action_names=records.actions,
         observation_names=tuple(observations),
     )
+    columns = zip(records.log.observations, records.variables, strict=True)
     model.log_columns = tuple(
-        Variable(title, (*values, "")[: len(variable.values)])
-        for (title, values, _), variable in zip(
-            records.log.observations, records.variables, strict=True
-        )
+        Variable(title, (*values, "")[: len(each.values)]) for (title, values, _), each in columns
     )
     return model

@@ -21,7 +21,7 @@ from .selection import MOST_STATES, blurred, reordered, select_states
 HELD_OUT_SHARE = 0.25
 SEARCHED_ROWS = 100_000
 """States are chosen on about this many rows at most. The final fit reads them all."""
-_FALLBACK = 20.0
+_FALLBACK_COUNT = 20.0
 NO_REWARDS = "the log has no rewards, so every step pays 0; give them by action and observation"
 
 
@@ -88,7 +88,7 @@ class Estimate:
         if states and states**2 * len(records.actions) > sample.rows:
             raise ValueError(
                 f"{read.path} has too little data for {states} states, which need at least "
-                f"{states**2 * len(records.actions):,} rows; ask for fewer, or leave the choice open"
+                f"{states**2 * len(records.actions):,} rows; ask for fewer"
             )
 
         sizes = np.bincount(records.group, np.diff(sample.bounds))
@@ -104,7 +104,7 @@ class Estimate:
         self.chosen, self.candidates = select_states(
             structures, self._held_out, self._one_state(1), states, rng, report
         )
-        report(f"fitting {self.chosen.states} states to all rows")
+        report(f"fitting the {self.chosen.states}-state model to all rows")
         sample = self.chosen.sample.weighted(sample.weights)
         fit = _converge(sample, self.chosen.fit.parameters)
         ranks = np.argsort(-DenseModel.of(records, sample, fit).state_values(discount))
@@ -154,12 +154,9 @@ class Estimate:
         model = self._one_state(contexts := last.max() + 1)
         counts, _ = sample.weighted(self._training.weights).expected_counts(model)
         # Where an observation is rare, it falls back on the model with no memory.
-        model = model._replace(
-            outcome=normalized(counts.outcome + _FALLBACK * blind.outcome),
-            sensor=normalized(
-                counts.sensor + _FALLBACK * np.tile(blind.sensor, (contexts, 1, 1, 1))
-            ),
-        )
+        outcome = normalized(counts.outcome + _FALLBACK_COUNT * blind.outcome)
+        sensor = counts.sensor + _FALLBACK_COUNT * np.tile(blind.sensor, (contexts, 1, 1, 1))
+        model = model._replace(outcome=outcome, sensor=normalized(sensor))
         return float(sample.weighted(self._held_out).log_likelihoods(blurred(model)).sum())
 
     def resampled(self) -> DenseModel:

@@ -56,7 +56,7 @@ class Records:
             )
         sizes = [len(each.values) for each in self.variables]
         symbol = np.where(is_read, np.ravel_multi_index(tuple(readings.T), sizes, "clip"), -1)
-        ended = self._evident_endings(readings) if log.ended is None else log.ended & (action >= 0)
+        ended = self._evident_endings() if log.ended is None else log.ended & (action >= 0)
         self.has_rewards = log.reward is not None or rewards is not None
         reward = np.zeros(len(action)) if log.reward is None else log.reward
         reward = np.where(action < 0, np.nan, reward + self._given_rewards(rewards or {}, readings))
@@ -83,7 +83,7 @@ class Records:
         self.sample = Sample(steps, start_context=1 - self.begins, transition_context=paid)
 
     def shared_sensors(self) -> Integers:
-        """[columns, actions] One sensor for all the actions after which a column's readings vary."""
+        """[columns, actions] One sensor for all actions after which a column's readings vary."""
         steps = self.sample.steps
         sensor_of = np.tile(np.arange(len(self.actions) + 1), (len(self.variables), 1))
         for sensors, codes in zip(sensor_of, steps.readings.T, strict=True):
@@ -93,20 +93,19 @@ class Records:
             sensors[varying] = varying[:1]
         return sensor_of
 
-    def _evident_endings(self, readings: Integers) -> Bools:
+    def _evident_endings(self) -> Bools:
         """The rows with an action or a reading after which, beyond coincidence, no unit goes on."""
-        action = self.log.action.codes
-        is_step = action >= 0
-        is_last = np.isin(np.arange(len(action)), self.log.offsets[1:] - 1) & is_step
+        log = self.log
+        is_step = log.action.codes >= 0
+        is_last = np.isin(np.arange(len(is_step)), log.offsets[1:] - 1) & is_step
         ended, last_share = np.zeros_like(is_last), is_last.sum() / is_step.sum()
-        kinds = [Variable(self.log.action.title, self.actions), *self.variables]
-        for (title, values, _), codes in zip(kinds, [action, *readings.T], strict=True):
-            seen, last = (np.bincount(codes[at], None, len(values)) for at in (is_step, is_last))
+        for title, values, codes in (log.action, *log.observations):
+            # A blank in a last row may only be a reading that is still to come.
+            at = (rows & (codes >= 0) for rows in (is_step, is_last))
+            seen, last = (np.bincount(codes[rows], None, len(values)) for rows in at)
             for code in np.flatnonzero((seen == last) & (last_share**seen < _COINCIDENCE)):
                 if not ended[rows := is_step & (codes == code)].all():
-                    self.notes.append(
-                        f"no unit goes on after {title} {values[code]}, so that ends it"
-                    )
+                    self.notes.append(f"{title} {values[code]} is always last, so it ends a unit")
                 ended |= rows
         return ended
 
@@ -211,14 +210,11 @@ def _reward_levels(
         taken = log.action.codes == code
         rows = taken & ~np.isnan(reward)
         if taken.any() and not rows.any():
-            line = log.lines[taken][0]
-            raise ValueError(
-                f"{log.path}, line {line}: no row gives a reward for {name!r}; add one"
-            )
-        going_on = rows & ~ended
-        if len(np.unique(symbol[going_on] + 1j * reward[going_on])) == len(
-            np.unique(symbol[going_on])
-        ):
+            place = f"{log.path}, line {log.lines[taken][0]}"
+            raise ValueError(f"{place}: no row gives a reward for {name!r}; add one")
+        seen, paid = symbol[rows & ~ended], reward[rows & ~ended]
+        _, examples, kinds = np.unique(seen, return_index=True, return_inverse=True)
+        if (paid == paid[examples][kinds]).all():
             rows &= ended
         edges = np.unique(reward[rows])
         is_exact[rows] = len(edges) <= REWARD_LEVELS

@@ -76,7 +76,7 @@ def select_states(
         new = Candidate(sample, fit, scores[held_out])
         if new.score > found.setdefault(new.states, new).score:
             found[new.states] = new
-        progress(f"tried {new.states} states")
+        progress(f"tried a {new.states}-state model")
         return new
 
     def choice() -> Candidate:

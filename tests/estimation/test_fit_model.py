@@ -72,6 +72,12 @@ def test_an_ending_is_inferred_where_no_unit_goes_on(tmp_path):
     assert [note for note in estimate.records.notes if "open-left" in note]
 
 
+def test_a_last_reading_that_is_still_to_come_is_no_ending(tmp_path):
+    rows = [f"{unit},run,{'quiet' * (step < 9)},1" for unit in range(30) for step in range(10)]
+    (tmp_path / "log.csv").write_text("\n".join(["unit,action,observation,reward", *rows]))
+    assert not fit_model(tmp_path / "log.csv").tables.terminates.any()
+
+
 def test_one_long_unit_is_enough():
     env = gym.make("pomdp/TigerContinuing-v0", max_episode_steps=8000)
     model = fit_model(sample_episodes(env, 1, policy=MOSTLY_LISTEN))
@@ -100,7 +106,7 @@ def test_rewards_by_action_and_observation_add_up(tmp_path):
     estimate = Estimate(path, rewards={"FIX": -8, "run": 1, ("run", "quiet"): 4})
     quiet = np.array(WEAR) @ [0.9, 0.2]
     np.testing.assert_allclose(estimate.dense.reward, [[-8, -8], 1 + 4 * quiet], atol=0.2)
-    with pytest.raises(ValueError, match="'rattel'. Did you mean 'rattle'"):
+    with pytest.raises(ValueError, match=r"'rattel'\. Did you mean 'rattle'"):
         fit_model(path, rewards={"run,rattel": 1})
     with pytest.warns(ModelWarning, match="no rewards"):
         assert not fit_model(path, states=1).tables.reward.any()
