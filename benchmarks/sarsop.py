@@ -16,7 +16,7 @@ from typing import cast
 
 from pomdp_agents.solvers.budget import Budget, Progress
 from pomdp_agents.solvers.sarsop.search import solve_by_search
-from pomdp_agents.solvers.solving import MEMORY_MB, PRECISION
+from pomdp_agents.solvers.settings import MEMORY_MB, PRECISION
 from pomdp_gym import read_model
 
 # Time, trials, backups, lower bound, upper bound.
@@ -37,10 +37,12 @@ def run_peer(binary: Path, model: Path, seconds: float) -> list[Progress]:
 def run_ours(model: Path, seconds: float, seed: int) -> list[Progress]:
     reports: list[Progress] = []
     budget = Budget(
-        seconds, math.inf, MEMORY_MB * 2**20, PRECISION, reports.append, time.process_time
+        seconds, math.inf, MEMORY_MB * 2**20, PRECISION, reports.append, seed, time.process_time
     )
-    result = solve_by_search(read_model(model), seed, budget)
-    return [*reports, result.progress]
+    loaded = read_model(model)
+    with budget.running():
+        result = solve_by_search(loaded, None, budget)
+        return [*reports, Progress(budget.elapsed(), result.backups, result.lower, result.upper)]
 
 
 def is_as_good(ours: Progress, peer: Progress) -> bool:

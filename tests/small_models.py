@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pomdp_gym import from_arrays
 from pomdp_gym.core.model import Variable
 from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TabularModel
@@ -36,7 +37,7 @@ def random_model(seed, discount, *, places=1, hidden=3, declared=False):
         sensor_row=np.arange(next_state.size).reshape(shape),
         first_observation=np.arange(count) // hidden * readings + rng.integers(2, size=count),
     )
-    model = TabularModel(tables, name=f"random-{seed}", discount=discount, max_steps=60)
+    model = TabularModel(tables, name=f"random-{seed}", discount=discount, max_steps=10_000)
     model.state_variables = (
         Variable("place", [f"p{place}" for place in range(places)], observed=declared),
         Variable("secret", [f"s{value}" for value in range(hidden)]),
@@ -95,3 +96,28 @@ def worst_shortfall(solution, steps=300):
         earned += solution.model.discount * sum(policy.best(each).value for each in options)
         worst = max(worst, promised - earned)
     return worst
+
+
+def sale(**settings):
+    """The price is seen: 6, or 10 with probability 0.1 each day. Selling ends the episode."""
+    return from_arrays(
+        transition=np.full((2, 2, 2), [0.9, 0.1]),
+        observation=np.eye(2),
+        first_observation=[0, 1],
+        reward=[[0, 0], [6, 10]],
+        terminal=[[False], [True]],
+        start=[1, 0],
+        discount=1,
+        **settings,
+    )
+
+
+def valves():
+    """One of six leaks. A probe costs 1, and is right 70% of the time; a guess pays 10 or −100."""
+    return from_arrays(
+        transition=[np.eye(6)] * 7,
+        observation=[0.06 + 0.64 * np.eye(6)] + [np.full((6, 6), 1 / 6)] * 6,
+        reward=np.vstack([-np.ones(6), 110 * np.eye(6) - 100]),
+        terminal=[[False]] + [[True]] * 6,
+        discount=0.95,
+    )

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 FIRST_REPORT, REPORT_GROWTH, LONGEST_SILENCE = 0.05, 1.6, 10.0
 PATIENCE = 3.0
-SLOW_START = (
-    "Preparing. The first run after installing also compiles the solver, for up to a minute."
-)
+SLOW_START = "Preparing. The first run after installing also compiles the solver, for some seconds."
 
 
 def _option(text: str, metavar: str | None = None) -> Any:
@@ -34,7 +32,9 @@ def solve(
     ] = None,
     seconds: Annotated[float | None, _option("The time allowed: 10, or 60 for exact.")] = None,
     backups: Annotated[int | None, _option("A budget of work, which replays exactly.")] = None,
-    horizon: Annotated[int | None, _option("The number of steps, if there is a last.")] = None,
+    horizon: Annotated[
+        int | None, _option("The number of steps; by default, a short step cap.")
+    ] = None,
     discount: Annotated[float | None, _option("Replaces the model's discount.")] = None,
     precision: Annotated[float | None, _option("Stop at this gap: 0.00001.")] = None,
     memory_mb: Annotated[float | None, _option("The cap on the solver's memory: 2048.")] = None,
@@ -54,12 +54,16 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """Find a policy, and bounds on the best possible value. Ctrl-C keeps the best so far."""
-    from ..solvers import solving
+    from ..solvers import problem, solving
     from ..solvers.solution import Solution
 
-    changed = [] if discount is None else [f"discount={discount}"]
-    env = open_env(env_name, [*(env_arguments or ()), *changed])
-    model = solving.tabular_model(env, "a policy file" if from_policy else method or "sarsop")
+    def make(**changes: float) -> Any:
+        changed = (f"{name}={value}" for name, value in changes.items())
+        return open_env(env_name, [*(env_arguments or ()), *changed])
+
+    env = problem.with_discount(make, discount)
+    user = "a policy file" if from_policy else method or "sarsop"
+    model = problem.listed_problem(env, user).model
     # A long run must not be lost to a mistake that shows only at its end.
     _check_outputs(out, overwrite, policy or (), [p for p in (plot_values, plot_graph) if p])
     if model.tables.sensor is None and (plot_graph or ".pg" in [p.suffix for p in policy or ()]):
@@ -135,6 +139,7 @@ def _check_outputs(
     folder: Path | None, overwrite: bool, policies: Sequence[Path], images: Sequence[Path]
 ) -> None:
     from pomdp_gym.core.checks import check_choice
+    from pomdp_gym.core.files import check_writable
     from pomdp_gym.formats.policy_writing import policy_suffix
 
     if folder is not None:
@@ -147,6 +152,7 @@ def _check_outputs(
         in_new_folder = folder is not None and path.parent.resolve() == folder.resolve()
         if path.is_dir() or not (path.parent.is_dir() or in_new_folder):
             raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+        check_writable(path.parent)
 
 
 def _draw(

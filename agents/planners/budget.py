@@ -2,15 +2,11 @@
 
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from pomdp_gym.core.checks import check_choice, check_integer, check_positive
 
 DEFAULT_SECONDS = 0.1
 UNLIMITED = 2**62
-
-CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 
 FIRST_SLICE_STEPS = 64
 LONGEST_SLICE_SECONDS = 0.05
@@ -19,23 +15,28 @@ RESERVE = 0.02
 """The share of a move's time kept for reading the answer off the tree."""
 
 
-class Budget:
+class CPUClock:
+    """The process's CPU time. Windows counts that in ticks of 16 ms, so wall time fills them in."""
+
+    def __init__(self) -> None:
+        self._tick, self._wall, self._counted, self._estimate = 1 / 64, 0.0, 0.0, 0.0
+
+    def __call__(self) -> float:
+        wall, counted = time.perf_counter(), time.process_time()
+        if counted > self._counted:
+            self._tick = min(self._tick, counted - self._counted)
+        self._estimate = min(max(self._estimate + wall - self._wall, counted), counted + self._tick)
+        self._wall, self._counted = wall, counted
+        return self._estimate
+
+
+class MoveBudget:
     """Either seconds a move, on the wall clock or of CPU time, or simulations a move."""
 
     def __init__(self, seconds: float | None, simulations: int | None, clock: str) -> None:
-        if seconds is not None and simulations is not None:
-            raise ValueError(
-                f"give seconds ({seconds!r}) or simulations ({simulations!r}) a move, not both"
-            )
-        self.now = CLOCKS[check_choice("clock", clock, CLOCKS)]
-        self.seconds: float | None = None
-        self.simulations = UNLIMITED
-        if simulations is None:
-            self.seconds = check_positive(
-                "seconds", DEFAULT_SECONDS if seconds is None else seconds
-            )
-        else:
-            self.simulations = check_integer("simulations", simulations, 1, UNLIMITED)
+        self.now: Callable[[], float] = CPUClock() if clock == "cpu" else time.perf_counter
+        self.seconds = None if simulations else seconds or DEFAULT_SECONDS
+        self.simulations = simulations or UNLIMITED
 
     @contextmanager
     def move(self) -> Iterator[float]:
@@ -62,10 +63,12 @@ class Budget:
         longest = min((deadline - started) / FEWEST_SLICES, LONGEST_SLICE_SECONDS)
         steps, before = FIRST_SLICE_STEPS, self.now()
         while True:
+            began = time.perf_counter()
             yield steps, before - started > (deadline - started) / 3
             now = self.now()
             if now >= deadline:
                 return
             wanted = min((deadline - now) / 3, longest)
-            growth = min(wanted / max(now - before, 1e-9), 4.0)
+            # A CPU clock may stand still until its next tick.
+            growth = min(wanted / max(now - before, time.perf_counter() - began, 1e-9), 4.0)
             steps, before = min(int(steps * growth) + 1, 2**40), now

@@ -1,28 +1,29 @@
 """DESPOT: bounded search in a tree of sampled scenarios (Ye, Somani, Hsu and Lee, 2017)."""
 
+import time
+from functools import partial
+from typing import ClassVar
+
 import numpy as np
 
 from pomdp_gym.core.arrays import Floats, words
-from pomdp_gym.core.checks import check_integer, check_number
-from pomdp_gym.core.jit import compiled, kernel
-from pomdp_gym.core.routines import Routine, call, query
+from pomdp_gym.core.jit import kernel
 
-from ..environments import EnvSource
 from ..rows import copy_row
-from .hints import Hints
-from .planner import Move, Planner, Search
+from .planner import Planner, Root, TreeSearch
 from .scenarios import (
     EDGE,
     LEDGER,
     NODE,
     PARTICLE,
-    Forest,
+    ScenarioTree,
     end_trial,
-    plant_scenarios,
+    open_scenarios,
     run_trials,
 )
-from .tree import NONE, ROOT, Tree, pool, pool_size
-from .world import AT_RANDOM, default_action, follow_scenario, leaf_value
+from .settings import DESPOTSettings
+from .tree import NONE, ROOT, make_tree, pool, pool_size
+from .world import AT_RANDOM, World, default_action, follow_scenario, leaf_value
 
 DEFAULT_SCENARIOS = 500
 FEWEST_SCENARIOS = 8
@@ -31,74 +32,44 @@ ROOT_SHARE = 0.2
 """The default number of scenarios lets the root branch in this share of the budget."""
 REGULARIZATION_SHARE = 0.0005
 """Of the range of rewards: the paper's 0.01 for Tag, whose rewards span 20."""
-SCENARIOS_PER_AUDITION = 8
+SCENARIOS_PER_TRYOUT = 8
 """One scenario in this many tries out each candidate default policy."""
 
 
-class DESPOT(Planner):
+class DESPOT(Planner[DESPOTSettings]):
     """Fixes the randomness of K scenarios, and searches their tree between bounds on its value.
 
     Lower bounds come from the hints' policy or value. Without those, the default policy is the
     better of random play and repeating one action, chosen anew at each move. Upper bounds come
     from the hints' ceiling, or else from the highest reward. The search ends early once the bounds
-    decide the move.
-
-    Args:
-        simulations: a work budget for a move. One simulation takes one scenario a step beyond the
-            tree and scores it there, so it costs about what one of POMCP's does.
-        scenarios: K. By default 500, or fewer if the budget or the memory is too little for those.
-        regularization: the penalty for each node of a policy, against fitting the scenarios too
-            closely; by default 1/2000 of the range of rewards.
-
-    The other arguments are `POMCP`'s.
+    decide the move. The settings are those of `DESPOTSettings`.
     """
 
     name = "despot"
+    settings_class = DESPOTSettings
+    reads_ceiling: ClassVar[bool] = True
+    _affordable: int | None = None
 
-    def __init__(
-        self,
-        env: EnvSource,
-        /,
-        *,
-        seed: int | None = None,
-        seconds: float | None = None,
-        simulations: int | None = None,
-        clock: str = "wall",
-        hints: bool | Hints = True,
-        memory_mb: float = 256,
-        depth: int | None = None,
-        discount: float | None = None,
-        particles: int | None = None,
-        scenarios: int | None = None,
-        regularization: float | None = None,
-        bin_width: float | None = None,
-    ) -> None:
-        self._affordable: int | None = None
-        super().__init__(env, **Planner.keywords(locals()))
-
-    def make_search(self, hints: dict[str, Routine]) -> Search:
-        world = self.make_world(hints, self.bin_widths())
-        actions = len(world.allowed)
-        rows = world.state.nbytes + world.observation.nbytes
+    def make_search(self, world: World) -> TreeSearch:
+        actions, rows = len(world.allowed), world.state.nbytes + world.observation.nbytes
         size = NODE.itemsize + EDGE.itemsize + PARTICLE.itemsize + rows
         capacity = pool_size(self.memory_bytes, size, actions + 1)
-        scenarios = check_integer("scenarios", self.setting("scenarios", DEFAULT_SCENARIOS), 1)
+        scenarios = self.options.scenarios or DEFAULT_SCENARIOS
         if self.settings["scenarios"] is None:
             by_work = max(FEWEST_SCENARIOS, int(ROOT_SHARE * self.budget.simulations / actions))
             by_memory = max(1, int(ROOT_SHARE * capacity / actions))
             scenarios = min(scenarios, by_work, by_memory, self._affordable or scenarios)
         elif scenarios * (actions + 1) > capacity:
             raise ValueError(
-                f"{scenarios:,} scenarios do not fit in memory_mb={self.settings['memory_mb']}; "
+                f"{scenarios:,} scenarios do not fit in memory_mb={self.options.memory_mb:g}; "
                 f"raise that, or use at most {capacity // (actions + 1):,}"
             )
-        penalty = self.setting("regularization", REGULARIZATION_SHARE * self.survey.reward_spread)
-        weights = self.discount ** np.arange(self.depth + 1.0)
+        penalty, weights = self.options.regularization, self.discount ** np.arange(self.depth + 1.0)
         return _ScenarioSearch(
-            Forest(
+            ScenarioTree(
                 world,
-                Tree(pool(NODE, capacity), pool(EDGE, capacity), np.zeros(1, LEDGER)),
-                check_number("regularization", penalty, 0),
+                make_tree(NODE, capacity, EDGE, capacity, LEDGER),
+                REGULARIZATION_SHARE * self.survey.reward_spread if penalty is None else penalty,
                 seeds=np.zeros(scenarios, np.int64),
                 particles=pool(PARTICLE, capacity),
                 states=pool(np.int64, capacity, len(world.state)),
@@ -106,113 +77,85 @@ class DESPOT(Planner):
                 weights=weights,
                 headroom=self._headroom(weights),
                 lineage=np.zeros(self.depth, np.int64),
+                leaf_knowledge=np.zeros(0),
             )
         )
 
-    def calibrate(self, move: Move) -> None:
-        seconds, search = self.budget.seconds, self._linked.search
+    def calibrate(self, root: Root) -> None:
+        seconds, search = self.budget.seconds, self.search
         if seconds is None or self.settings["scenarios"] is not None or self._affordable:
             return
         assert isinstance(search, _ScenarioSearch)
         search.scenarios, wanted = min(search.scenarios, TIMED_SCENARIOS), search.scenarios
         timings = []
         for _ in range(3):
-            self._start_search(move)
-            started = self.budget.now()
+            self.start_search(root)
+            started = time.perf_counter()  # A CPU clock may be too coarse for this.
             while search.tree.nodes["end_child"][ROOT] == 0:
                 search.grow(1, 1, False)
-            timings.append((self.budget.now() - started) / search.scenarios)
-        each = max(min(timings), 1e-9)  # A coarse clock may not have ticked.
-        self._affordable = max(FEWEST_SCENARIOS, int(ROOT_SHARE * seconds / each))
+            timings.append((time.perf_counter() - started) / search.scenarios)
+        self._affordable = max(FEWEST_SCENARIOS, int(ROOT_SHARE * seconds / min(timings)))
         search.scenarios = min(wanted, self._affordable)
 
     def _headroom(self, weights: Floats) -> Floats:
         if self.hints.ceiling is not None:
-            steps_left = np.arange(self.depth, -1, -1)
-            return np.array(self.hints.overshoot, np.float64).take(steps_left, mode="clip")
+            return np.array(self.hints.overshoot, np.float64).take(range(len(weights)), mode="clip")
         highest = self.survey.highest_reward
         if self.model.reward_range is None:
             highest += self.survey.reward_spread  # Random play may have missed the best reward.
-        for_ever = highest * np.concatenate([[0.0], np.cumsum(weights[:-1])])[::-1]
         # Where every step costs something, the best case is to end at once.
-        return np.array(np.maximum(for_ever, highest), np.float64)
+        return np.maximum(highest * np.concatenate([[0.0], np.cumsum(weights[:-1])]), highest)
 
 
-class _ScenarioSearch(Search):
-    def __init__(self, forest: Forest) -> None:
-        self.world, self.tree, self.forest = forest.world, forest.tree, forest
-        self.scenarios = len(forest.seeds)
-        self._plant = Routine(_plant, forest, np.float64)
-        self._trials = Routine(run_trials, forest, int, int, *[np.float64] * 3)
-        self._conclude = Routine(_conclude, forest, np.float64)
+class _ScenarioSearch(TreeSearch):
+    def __init__(self, despot: ScenarioTree) -> None:
+        self.world, self.tree, self._despot = despot.world, despot.tree, despot
+        self.scenarios = len(despot.seeds)
 
-    def begin(self, move: Move) -> None:
-        count = self.scenarios
-        self._knowledge = move.knowledge, move.knowledge.copy(), move.knowledge.copy()
-        self.forest.states[:count] = words(move.belief.sample(count, move.rng))
-        self.forest.seeds[:count] = move.rng.integers(1, 2**63, count)
+    def begin(self, root: Root) -> None:
+        despot, count = self._despot, self.scenarios
+        despot.leaf_knowledge = self.world.knowledge.copy()
+        despot.states[:count] = words(root.belief.sample(count, root.rng))
+        despot.seeds[:count] = root.rng.integers(1, 2**63, count)
         self.tree.ledger["scenarios"] = count
-        _run(self._plant.handle, move.knowledge)
+        _begin(despot)
 
     def grow(self, steps: int, simulations: int, hurried: bool) -> bool:
-        return _run_trials(self._trials.handle, steps, simulations, *self._knowledge)
+        return run_trials(self._despot, steps, simulations)
 
     def best_action(self) -> int:
-        return _run(self._conclude.handle, self._knowledge[0])
+        """The action of highest lower bound, where the default policy's pays no regularization."""
+        usual, edges = _finish(self._despot), self.root_edges()
+        # If time ran out before the root had branched, every lower bound is still 0.
+        refund = (self._despot.regularization + 1e-12) * (edges["action"] == usual)
+        return int(edges["action"][(edges["lower"] + refund).argmax()])
 
 
-@compiled
-def _plant(forest: Forest, knowledge: Floats) -> None:
-    plant_scenarios(forest, knowledge)
-    world, ledger = forest.world, forest.tree.ledger[0]
-    ledger.habit = AT_RANDOM
+@partial(kernel, _nrt=False)
+def _begin(despot: ScenarioTree) -> None:
+    """Open the root and, if the hints score no leaves, choose the default policy."""
+    open_scenarios(despot)
+    world, ledger = despot.world, despot.tree.ledger[0]
+    ledger.blind_action, highest = AT_RANDOM, -np.inf
     # A mask could forbid a repeated action.
     if world.policy or world.value or world.mask:
         return
-    highest = -np.inf
-    for habit in range(AT_RANDOM, len(world.allowed)):
+    for action in range(AT_RANDOM, len(world.allowed)):
         total = 0.0
-        for scenario in range(0, ledger.scenarios, SCENARIOS_PER_AUDITION):
-            copy_row(forest.states[scenario], world.state)
-            total += leaf_value(world, world.state, knowledge, 0, forest.seeds[scenario], habit)
+        for scenario in range(0, ledger.scenarios, SCENARIOS_PER_TRYOUT):
+            copy_row(despot.states[scenario], world.state)
+            total += leaf_value(world, world.knowledge, 0, despot.seeds[scenario], action)
         if total > highest:
-            ledger.habit, highest = habit, total
+            ledger.blind_action, highest = action, total
 
 
-@compiled
-def _conclude(forest: Forest, knowledge: Floats) -> int:
-    """The action of highest lower bound, where the default policy's pays no regularization."""
-    tree = forest.tree
-    ledger, root = tree.ledger[0], tree.nodes[ROOT]
+@partial(kernel, _nrt=False)
+def _finish(despot: ScenarioTree) -> int:
+    """End any trial under way; give the default policy's action at the root, or NONE."""
+    world, ledger = despot.world, despot.tree.ledger[0]
     if ledger.position != ROOT:
-        end_trial(forest)
-    usual = _usual_action(forest, knowledge)
-    best, highest = int(tree.edges[0].action), -np.inf
-    for index in range(root.edge_count):
-        edge = tree.edges[index]
-        # If time ran out before the root had branched, every lower bound is still 0.
-        score = edge.lower + (forest.regularization + 1e-12) * (edge.action == usual)
-        if score > highest:
-            best, highest = int(edge.action), score
-    return best
-
-
-@compiled
-def _usual_action(forest: Forest, knowledge: Floats) -> int:
-    world, habit = forest.world, forest.tree.ledger[0].habit
-    if not world.policy and habit == AT_RANDOM:
+        end_trial(despot)
+    if not world.policy and ledger.blind_action == AT_RANDOM:
         return NONE
-    follow_scenario(world, forest.seeds[0], 0)
-    return default_action(world, forest.states[0], knowledge, habit)
-
-
-@kernel
-def _run(handle: int, knowledge: Floats) -> int:
-    return int(query(handle, knowledge))
-
-
-@kernel
-def _run_trials(
-    handle: int, effort: int, simulations: int, at_root: Floats, here: Floats, ahead: Floats
-) -> bool:
-    return call(handle, effort, simulations, at_root, here, ahead)[0] != 0.0
+    follow_scenario(world, despot.seeds[0], 0)
+    return default_action(world, despot.states[0], world.root_knowledge, ledger.blind_action)

@@ -1,44 +1,59 @@
 """POMCPOW: observation widening with weighted beliefs (Sunberg and Kochenderfer, 2018)."""
 
 import math
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
-from pomdp_gym.core.checks import check_positive, check_probability
-from pomdp_gym.core.jit import compiled
-from pomdp_gym.core.routines import Routine, call, query
+from pomdp_gym.core.jit import compiled, kernel
+from pomdp_gym.core.routines import call, query
 from pomdp_gym.core.streams import draw_between
+from pomdp_gym.core.structs import Struct
 
-from ..environments import EnvSource
 from ..rows import copy_row
-from .hints import Hints
-from .planner import Planner, Search
-from .tree import INDEX, NONE, ROOT, edge_type, find_child, node_type, open_node, pool, pool_size
+from .planner import Planner, TreeSearch
+from .settings import POMCPOWSettings
+from .tree import (
+    INDEX,
+    NONE,
+    ROOT,
+    edge_type,
+    find_child,
+    ledger_type,
+    make_tree,
+    node_type,
+    pool,
+    pool_size,
+)
 from .ucb import (
     EDGE_FIELDS,
+    LEDGER_FIELDS,
     NODE_FIELDS,
     Bandits,
     BanditSearch,
     back_up,
+    begin_simulation,
+    can_descend,
     choose_edge,
-    exploration_of,
     make_bandits,
     note_ply,
 )
-from .world import AT_RANDOM, NO_SCENARIO, leaf_value, observation_key, take_in
+from .world import World, observation_key, update_knowledge
 
-# An urn is a growing run of weighted slots. A node's holds particles, and an edge's its children.
+# An urn is a list of weighted slots to draw from. A node's holds particles, and an edge's children.
 URN = {"urn_start": INDEX, "urn_size": INDEX}
-EDGE_EXTRAS = {**URN, "children": np.int64}
-LEDGER_EXTRAS = {"particles": np.int64, "slots": np.int64}
+NODE = node_type(**NODE_FIELDS, **URN)
+EDGE = edge_type(**EDGE_FIELDS, **URN, children=np.int64)
+LEDGER = ledger_type(**LEDGER_FIELDS, particles=np.int64, slots=np.int64)
 
 PARTICLES_PER_NODE = 4
 SLOTS_PER_PARTICLE = 4
+SLOT_BYTES = 12
 
 
-class Widened(NamedTuple):
+class Widened(Struct):
     """The tree, with an observation and a weighted belief in each node."""
 
     bandits: Bandits
@@ -56,7 +71,7 @@ class Widened(NamedTuple):
     """The running total of the weights within each urn."""
 
 
-class POMCPOW(Planner):
+class POMCPOW(Planner[POMCPOWSettings]):
     """POMCP for observations too many to meet twice.
 
     An action tried N times has at most `widening` · N^`widening_exponent` children. Past that, a
@@ -66,73 +81,51 @@ class POMCPOW(Planner):
     Departures from the paper: a simulation that meets a known observation again draws its child by
     the children's counts, since keeping it would weight the state by the likelihood twice. Actions
     are not widened. Where the model states no likelihood, it is 1 for a matching observation (or
-    bin) and 0 otherwise. The other arguments are `POMCP`'s.
+    bin) and 0 otherwise. The settings are those of `POMCPOWSettings`.
     """
 
     name = "pomcpow"
+    settings_class = POMCPOWSettings
 
-    def __init__(
-        self,
-        env: EnvSource,
-        /,
-        *,
-        seed: int | None = None,
-        seconds: float | None = None,
-        simulations: int | None = None,
-        clock: str = "wall",
-        hints: bool | Hints = True,
-        memory_mb: float = 256,
-        depth: int | None = None,
-        discount: float | None = None,
-        particles: int | None = None,
-        exploration: float | None = None,
-        bin_width: float | None = None,
-        widening: float = 4.0,
-        widening_exponent: float = 0.3,
-    ) -> None:
-        super().__init__(env, **Planner.keywords(locals()))
-
-    def make_search(self, hints: dict[str, Routine]) -> Search:
-        likelihood, bin_widths = self.model.simulator.handle("likelihood"), self.bin_widths()
-        world = self.make_world(hints, np.zeros(0) if likelihood else bin_widths)
-        edges_each = math.ceil(len(world.allowed) / 2)
-        slot_size = np.dtype(INDEX).itemsize + 8
-        size = (
-            node_type(**NODE_FIELDS, **URN).itemsize
-            + world.observation.nbytes
-            + edges_each * edge_type(**EDGE_FIELDS, **EDGE_EXTRAS).itemsize
-            + PARTICLES_PER_NODE * (world.state.nbytes + 8 + SLOTS_PER_PARTICLE * slot_size)
+    def make_search(self, world: World) -> TreeSearch:
+        if likelihood := self.model.simulator.handle("likelihood"):
+            world.bin_widths = np.zeros(0)
+        edges_each, slots_each = (
+            math.ceil(len(world.allowed) / 2),
+            PARTICLES_PER_NODE * SLOTS_PER_PARTICLE,
         )
-        slots_each = PARTICLES_PER_NODE * SLOTS_PER_PARTICLE
+        size = NODE.itemsize + world.observation.nbytes + edges_each * EDGE.itemsize
+        size += PARTICLES_PER_NODE * (world.state.nbytes + 8) + slots_each * SLOT_BYTES
         nodes = pool_size(self.memory_bytes, size / slots_each, 2 * slots_each) // slots_each
         particles = nodes * PARTICLES_PER_NODE
+        tree = make_tree(NODE, nodes, EDGE, nodes * edges_each, LEDGER)
         widened = Widened(
-            make_bandits(
-                world,
-                exploration_of(self),
-                nodes,
-                nodes * edges_each,
-                URN,
-                EDGE_EXTRAS,
-                LEDGER_EXTRAS,
-            ),
+            make_bandits(world, tree, self.options.exploration, self.survey),
             likelihood,
-            check_positive("widening", self.settings["widening"]),
-            check_probability("widening_exponent", self.settings["widening_exponent"]),
+            self.options.widening,
+            self.options.widening_exponent,
             observations=pool(np.int64, nodes, len(world.observation)),
             states=pool(np.int64, particles, len(world.state)),
             rewards=pool(np.float64, particles),
             slot_items=pool(INDEX, nodes * slots_each),
             slot_totals=pool(np.float64, nodes * slots_each),
         )
-        return BanditSearch(widened.bandits, _simulate, widened)
+        return BanditSearch(widened.bandits, partial(_search, widened))
+
+
+@partial(kernel, _nrt=False)
+def _search(widened: Widened, last_step: int, simulations: int) -> None:
+    while begin_simulation(widened.bandits, last_step, simulations):
+        length, terminated = _descend(widened)
+        back_up(widened.bandits, length, terminated)
 
 
 @compiled
-def _simulate(widened: Widened, knowledge: Floats) -> None:
+def _descend(widened: Widened) -> tuple[int, bool]:
+    """Step down to a leaf or an ending; give the number of steps, and whether it is an ending."""
     bandits = widened.bandits
     world, tree, state = bandits.world, bandits.tree, bandits.world.state
-    node, depth, value = ROOT, 0, 0.0
+    node, depth = ROOT, 0
     while True:
         edge = choose_edge(bandits, node)
         action = tree.edges[edge].action
@@ -140,8 +133,8 @@ def _simulate(widened: Widened, knowledge: Floats) -> None:
         note_ply(bandits, depth, node, edge, reward)
         depth += 1
         if terminated:
-            break
-        key = observation_key(world, state)
+            return depth, True
+        key = observation_key(world)
         node = _widen(widened, edge, key)
         is_leaf = node != NONE or tree.edges[edge].urn_size == 0
         if not is_leaf:
@@ -153,15 +146,9 @@ def _simulate(widened: Widened, knowledge: Floats) -> None:
             copy_row(widened.states[particle], state)
             copy_row(widened.observations[node], world.observation)
             bandits.path[depth - 1].reward = widened.rewards[particle]
-        take_in(world, knowledge, action, world.observation)
-        is_leaf |= depth == world.depth
-        if not is_leaf and tree.nodes[node].edge_count == 0:
-            is_leaf = not open_node(tree, world, node, state, knowledge)
-        if is_leaf:
-            value = leaf_value(world, state, knowledge, depth, NO_SCENARIO, AT_RANDOM)
-            break
-    world.steps[0] += depth
-    back_up(bandits, depth, value)
+        update_knowledge(world, world.knowledge, action, world.observation)
+        if is_leaf or not can_descend(bandits, node, depth):
+            return depth, False
 
 
 @compiled

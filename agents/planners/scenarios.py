@@ -5,13 +5,14 @@ root. The work is resumable between any two scenarios, so that it can stop when 
 """
 
 import math
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
-from pomdp_gym.core.jit import compiled
+from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import call, query
+from pomdp_gym.core.structs import Struct, record
 
 from ..rows import copy_row
 from .tree import (
@@ -24,8 +25,7 @@ from .tree import (
     ledger_type,
     node_type,
     open_node,
-    plant,
-    record,
+    open_root,
 )
 from .world import (
     World,
@@ -33,7 +33,7 @@ from .world import (
     leaf_value,
     observation_key,
     scores_by_value,
-    take_in,
+    update_knowledge,
 )
 
 TARGET_GAP_SHARE = 0.95
@@ -53,12 +53,12 @@ NODE = node_type(
 EDGE = edge_type(reward=np.float64, **_BOUNDS)
 PARTICLE = record(scenario=INDEX, parent=INDEX, action=INDEX, next=INDEX)
 LEDGER = ledger_type(
-    **dict.fromkeys(("particles", "scenarios", "habit", "position", "cursor"), np.int64)
+    **dict.fromkeys(("particles", "scenarios", "blind_action", "position", "cursor"), np.int64)
 )
 """The trial under way is at node `position`, whose particle `cursor` is the next to branch."""
 
 
-class Forest(NamedTuple):
+class ScenarioTree(Struct):
     """The tree and its particles. A particle is one scenario's state at one node."""
 
     world: World
@@ -73,18 +73,20 @@ class Forest(NamedTuple):
     weights: Floats
     """[depth + 1] The discount from the root."""
     headroom: Floats
-    """[depth + 1] How far a return from that depth on may exceed the hints' ceiling, or else 0."""
+    """[depth + 1] How far a return within so many steps may exceed any `ceiling` hint."""
     lineage: Integers
     """[depth] Room for a particle's ancestors."""
+    leaf_knowledge: Floats
+    """Room for a child's. `world.knowledge` holds that of the node being branched."""
 
 
 @compiled
-def plant_scenarios(forest: Forest, knowledge: Floats) -> None:
+def open_scenarios(despot: ScenarioTree) -> None:
     """Put the first `ledger.scenarios` particles in a new root, which is ready to branch."""
-    plant(forest.tree, forest.world, knowledge)
-    ledger, root = forest.tree.ledger[0], forest.tree.nodes[ROOT]
+    open_root(despot.tree, despot.world)
+    ledger, root = despot.tree.ledger[0], despot.tree.nodes[ROOT]
     for index in range(ledger.scenarios):
-        particle = forest.particles[index]
+        particle = despot.particles[index]
         particle.scenario, particle.parent, particle.next = index, NONE, index - 1
     ledger.particles = root.particle_count = ledger.scenarios
     ledger.cursor = root.first_particle = ledger.scenarios - 1
@@ -93,63 +95,58 @@ def plant_scenarios(forest: Forest, knowledge: Floats) -> None:
     root.default = -math.inf
 
 
-@compiled
-def run_trials(
-    forest: Forest, effort: int, simulations: int, at_root: Floats, here: Floats, ahead: Floats
-) -> bool:
-    """Work for about `effort` steps. True if the simulations are done, or more are no use.
-
-    `here` holds the knowledge at the node being branched, and must last from call to call.
-    """
-    world, ledger = forest.world, forest.tree.ledger[0]
-    last_step = world.steps[0] + effort
+@partial(kernel, _nrt=False)
+def run_trials(despot: ScenarioTree, steps: int, simulations: int) -> bool:
+    """Work for about so many steps. True if the simulations are done, or more are no use."""
+    world, ledger = despot.world, despot.tree.ledger[0]
+    last_step = world.steps[0] + steps
     while world.steps[0] < last_step:
-        node = forest.tree.nodes[ledger.position]
-        if ledger.simulations >= simulations and forest.tree.nodes[ROOT].end_child:
+        node = despot.tree.nodes[ledger.position]
+        if ledger.simulations >= simulations and despot.tree.nodes[ROOT].end_child:
             return True
         if ledger.cursor != NONE:
             # Scenarios that share a node share their history, unless observations are binned.
             if world.observe and (len(world.bin_widths) or ledger.cursor == node.first_particle):
-                _recollect(forest, ledger.cursor, at_root, here)
-            _branch(forest, ledger.position, ledger.cursor, here, ahead)
-            ledger.cursor = forest.particles[ledger.cursor].next
+                _replay_knowledge(despot, ledger.cursor)
+            _branch(despot, ledger.position, ledger.cursor)
+            ledger.cursor = despot.particles[ledger.cursor].next
             if ledger.cursor == NONE:
-                _bound_children(forest, ledger.position)
-        elif _descend(forest):
-            _recollect(forest, forest.tree.nodes[ledger.position].first_particle, at_root, here)
-            if not _start_branching(forest, ledger.position, here):
+                _bound_children(despot, ledger.position)
+        elif _descend(despot):
+            _replay_knowledge(despot, despot.tree.nodes[ledger.position].first_particle)
+            if not _start_branching(despot, ledger.position):
                 return True
         else:
-            end_trial(forest)
+            end_trial(despot)
             # A trial that only prunes takes no step, but must still use up either budget.
             ledger.simulations += 1
             last_step -= 1
-            if _is_decided(forest):
+            if _is_decided(despot):
                 return True
     return False
 
 
 @compiled
-def end_trial(forest: Forest) -> None:
+def end_trial(despot: ScenarioTree) -> None:
     """Carry the bounds from the trial's last node up to the root."""
-    ledger = forest.tree.ledger[0]
-    node = forest.tree.nodes[ledger.position].parent
+    ledger = despot.tree.ledger[0]
+    node = despot.tree.nodes[ledger.position].parent
     while node != NONE:
-        _update_bounds(forest, node)
-        node = forest.tree.nodes[node].parent
+        _update_bounds(despot, node)
+        node = despot.tree.nodes[node].parent
     ledger.position, ledger.cursor = ROOT, NONE
 
 
 @compiled
-def _descend(forest: Forest) -> bool:
+def _descend(despot: ScenarioTree) -> bool:
     """Move the trial down to a leaf worth branching, and say so; or to the node where it ends."""
-    nodes, ledger = forest.tree.nodes, forest.tree.ledger[0]
+    nodes, ledger = despot.tree.nodes, despot.tree.ledger[0]
     while nodes[ledger.position].edge_count:
-        child = _most_uncertain_child(forest, ledger.position)
+        child = _most_uncertain_child(despot, ledger.position)
         if child == NONE:
             return False
         ledger.position = child
-        if _is_blocked(forest, child):
+        if _is_blocked(despot, child):
             node = nodes[child]
             node.lower = node.upper = node.utility = node.default
             node.edge_count = 0
@@ -158,9 +155,9 @@ def _descend(forest: Forest) -> bool:
 
 
 @compiled
-def _most_uncertain_child(forest: Forest, index: int) -> int:
+def _most_uncertain_child(despot: ScenarioTree, index: int) -> int:
     """Under the edge of highest upper bound, the child of most excess uncertainty, if any has."""
-    nodes, edges = forest.tree.nodes, forest.tree.edges
+    nodes, edges = despot.tree.nodes, despot.tree.edges
     node, root = nodes[index], nodes[ROOT]
     best_edge = int(node.first_edge)
     for edge in range(node.first_edge, node.first_edge + node.edge_count):
@@ -176,20 +173,20 @@ def _most_uncertain_child(forest: Forest, index: int) -> int:
 
 
 @compiled
-def _is_blocked(forest: Forest, index: int) -> bool:
+def _is_blocked(despot: ScenarioTree, index: int) -> bool:
     """Whether a policy that reaches this node costs some ancestor more than it could gain."""
-    nodes, penalty = forest.tree.nodes, forest.regularization
+    nodes, penalty = despot.tree.nodes, despot.regularization
     while index != NONE and penalty > 0.0:
         if nodes[index].utility - penalty <= nodes[index].default:
             return True
-        index, penalty = nodes[index].parent, penalty + forest.regularization
+        index, penalty = nodes[index].parent, penalty + despot.regularization
     return False
 
 
 @compiled
-def _is_decided(forest: Forest) -> bool:
+def _is_decided(despot: ScenarioTree) -> bool:
     """Whether at most one action at the root could still beat the best lower bound."""
-    root, edges = forest.tree.nodes[ROOT], forest.tree.edges
+    root, edges = despot.tree.nodes[ROOT], despot.tree.edges
     best = 0
     for edge in range(root.edge_count):
         if edges[edge].lower > edges[best].lower:
@@ -202,77 +199,79 @@ def _is_decided(forest: Forest) -> bool:
 
 
 @compiled
-def _start_branching(forest: Forest, index: int, knowledge: Floats) -> bool:
+def _start_branching(despot: ScenarioTree, index: int) -> bool:
     """Give a leaf its edges. False if the pools might not hold its children."""
-    tree, ledger, node = forest.tree, forest.tree.ledger[0], forest.tree.nodes[index]
-    most = node.particle_count * len(forest.world.allowed)
-    if ledger.particles + most > len(forest.particles) or ledger.nodes + most > len(tree.nodes):
+    tree, ledger, node = despot.tree, despot.tree.ledger[0], despot.tree.nodes[index]
+    most = node.particle_count * len(despot.world.allowed)
+    if ledger.particles + most > len(despot.particles) or ledger.nodes + most > len(tree.nodes):
         return False
-    if not open_node(tree, forest.world, index, forest.states[node.first_particle], knowledge):
+    if not open_node(tree, despot.world, index, despot.states[node.first_particle]):
         return False
     node.first_child, ledger.cursor = ledger.nodes, node.first_particle
     return True
 
 
 @compiled
-def _branch(forest: Forest, index: int, source: int, here: Floats, ahead: Floats) -> None:
+def _branch(despot: ScenarioTree, index: int, source: int) -> None:
     """Step one particle by each action, and add what follows to the children's totals."""
-    world, tree, ledger = forest.world, forest.tree, forest.tree.ledger[0]
-    node, scenario = tree.nodes[index], forest.particles[source].scenario
-    seed, depth, state = forest.seeds[scenario], node.depth + 1, forest.world.state
+    world, tree, ledger = despot.world, despot.tree, despot.tree.ledger[0]
+    node, scenario = tree.nodes[index], despot.particles[source].scenario
+    seed, depth, state = despot.seeds[scenario], node.depth + 1, despot.world.state
     for edge in range(node.first_edge, node.first_edge + node.edge_count):
         action = tree.edges[edge].action
-        copy_row(forest.states[source], state)
+        copy_row(despot.states[source], state)
         follow_scenario(world, seed, node.depth)
         reward, terminated = call(world.step, state, action, world.observation, world.stream)
         world.steps[0] += 1
         ledger.simulations += 1
-        tree.edges[edge].reward += reward * forest.weights[node.depth] / ledger.scenarios
+        tree.edges[edge].reward += reward * despot.weights[node.depth] / ledger.scenarios
         if terminated:
             continue
-        child_index, is_new = find_child(tree, edge, observation_key(world, state))
-        child, particle = tree.nodes[child_index], forest.particles[ledger.particles]
+        child_index, is_new = find_child(tree, edge, observation_key(world))
+        child, particle = tree.nodes[child_index], despot.particles[ledger.particles]
         if is_new:
             child.parent, child.edge, child.depth, child.first_particle = index, edge, depth, NONE
         particle.scenario, particle.parent, particle.action = scenario, source, action
         particle.next, child.first_particle = child.first_particle, ledger.particles
-        copy_row(state, forest.states[ledger.particles])
-        copy_row(world.observation, forest.observations[ledger.particles])
+        copy_row(state, despot.states[ledger.particles])
+        copy_row(world.observation, despot.observations[ledger.particles])
         ledger.particles += 1
 
-        weight = forest.weights[depth] / ledger.scenarios
+        weight = despot.weights[depth] / ledger.scenarios
         ceiling = query(world.ceiling, state) if world.ceiling else 0.0
-        child.utility += weight * (ceiling + forest.headroom[depth])
+        child.utility += weight * (ceiling + despot.headroom[world.depth - depth])
         if scores_by_value(world) and not is_new and len(world.bin_widths) == 0:
+            # The value depends only on the history, so each particle adds what the first did.
             child.default += child.default / child.particle_count
         else:
-            copy_row(here, ahead)
-            take_in(world, ahead, action, world.observation)
-            child.default += weight * leaf_value(world, state, ahead, depth, seed, ledger.habit)
+            ahead = despot.leaf_knowledge
+            copy_row(world.knowledge, ahead)
+            update_knowledge(world, ahead, action, world.observation)
+            child.default += weight * leaf_value(world, ahead, depth, seed, ledger.blind_action)
         child.particle_count += 1
 
 
 @compiled
-def _bound_children(forest: Forest, index: int) -> None:
+def _bound_children(despot: ScenarioTree, index: int) -> None:
     """Turn the totals of a node's new children into bounds."""
-    nodes = forest.tree.nodes
-    nodes[index].end_child = forest.tree.ledger[0].nodes
+    nodes = despot.tree.nodes
+    nodes[index].end_child = despot.tree.ledger[0].nodes
     for child_index in range(nodes[index].first_child, nodes[index].end_child):
         child = nodes[child_index]
-        if child.depth == forest.world.depth:
+        if child.depth == despot.world.depth:
             child.utility = child.default
         child.lower = child.default
-        child.upper = max(child.default, child.utility - forest.regularization)
-    _update_bounds(forest, index)
+        child.upper = max(child.default, child.utility - despot.regularization)
+    _update_bounds(despot, index)
 
 
 @compiled
-def _update_bounds(forest: Forest, index: int) -> None:
-    nodes, edges, node = forest.tree.nodes, forest.tree.edges, forest.tree.nodes[index]
+def _update_bounds(despot: ScenarioTree, index: int) -> None:
+    nodes, edges, node = despot.tree.nodes, despot.tree.edges, despot.tree.nodes[index]
     own_edges = range(node.first_edge, node.first_edge + node.edge_count)
     for edge_index in own_edges:
         edge = edges[edge_index]
-        edge.lower = edge.upper = edge.reward - forest.regularization
+        edge.lower = edge.upper = edge.reward - despot.regularization
         edge.utility = edge.reward
     for child in range(node.first_child, node.end_child):
         edge = edges[nodes[child].edge]
@@ -287,14 +286,15 @@ def _update_bounds(forest: Forest, index: int) -> None:
 
 
 @compiled
-def _recollect(forest: Forest, particle: int, at_root: Floats, knowledge: Floats) -> None:
+def _replay_knowledge(despot: ScenarioTree, particle: int) -> None:
     """Rebuild the knowledge at a particle by replaying its history, which saves storing it."""
     count = 0
-    while forest.particles[particle].parent != NONE:
-        forest.lineage[count] = particle
-        particle, count = forest.particles[particle].parent, count + 1
-    copy_row(at_root, knowledge)
+    while despot.particles[particle].parent != NONE:
+        despot.lineage[count] = particle
+        particle, count = despot.particles[particle].parent, count + 1
+    world = despot.world
+    copy_row(world.root_knowledge, world.knowledge)
     for position in range(count - 1, -1, -1):
-        ancestor = forest.lineage[position]
-        action = forest.particles[ancestor].action
-        take_in(forest.world, knowledge, action, forest.observations[ancestor])
+        ancestor = despot.lineage[position]
+        action = despot.particles[ancestor].action
+        update_knowledge(world, world.knowledge, action, despot.observations[ancestor])

@@ -6,8 +6,8 @@ import numpy as np
 
 from pomdp_gym import Model
 from pomdp_gym.core.arrays import Floats, Integers, words
-from pomdp_gym.core.jit import compiled, kernel
-from pomdp_gym.core.routines import Routine, call
+from pomdp_gym.core.jit import kernel
+from pomdp_gym.core.routines import call
 
 from ..rows import copy_row
 from .world import World, make_world, random_action
@@ -36,17 +36,16 @@ def survey(model: Model) -> Survey:
     world = make_world(model, {}, 1.0, min(model.max_steps, STEPS // 20), np.zeros(0))
     world.choices[0] = 1
     rewards, observations = np.zeros(STEPS), model.compact_format.empty(STEPS)
-    play = Routine(_play_at_random, world, int, np.float64, np.int64)
-    _run(play.handle, model.simulator.handle("start"), rewards, words(observations).ravel())
+    _play_at_random(world, model.simulator.handle("start"), rewards, words(observations))
     lowest, highest = model.reward_range or (rewards.min(), rewards.max())
     deviations = observations.std(axis=0) if real else np.zeros(0)
     widths = np.where(deviations > 0, deviations / BINS_PER_DEVIATION, 1.0)
     return Survey(float(lowest), float(highest), widths)
 
 
-@compiled
+@kernel
 def _play_at_random(world: World, start: int, rewards: Floats, observations: Integers) -> None:
-    width, length, terminated = len(world.observation), 0, True
+    length, terminated = 0, True
     for i in range(len(rewards)):
         if terminated or length == world.depth:
             call(start, world.state, world.stream)
@@ -55,10 +54,5 @@ def _play_at_random(world: World, start: int, rewards: Floats, observations: Int
         rewards[i], terminated = call(
             world.step, world.state, action, world.observation, world.stream
         )
-        copy_row(world.observation, observations[i * width :])
+        copy_row(world.observation, observations[i])
         length += 1
-
-
-@kernel
-def _run(play: int, start: int, rewards: Floats, observations: Integers) -> None:
-    call(play, start, rewards, observations)

@@ -1,13 +1,14 @@
 """A search tree in fixed pools: nodes for histories, and edges for the actions tried from them."""
 
 import mmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pomdp_gym.core.arrays import Array, Floats, Integers
+from pomdp_gym.core.arrays import Array, Integers
 from pomdp_gym.core.jit import compiled
 from pomdp_gym.core.streams import below
+from pomdp_gym.core.structs import Struct, record
 
 from .world import World, mark_allowed, narrow_to_candidates
 
@@ -17,17 +18,16 @@ INDEX = np.int32
 MAX_POOL = 2**30
 
 
-class Tree(NamedTuple):
+class Tree(Struct):
     """Record arrays, whose fields each planner extends. A full pool stops the tree growing."""
 
     nodes: Array
     edges: Array
     ledger: Array
     """[1] Counts, and whatever else must last from one slice of a search to the next."""
-
-
-def record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
+    blank_node: Array
+    blank_edge: Array
+    """[1] What a new one holds."""
 
 
 def node_type(**fields: Any) -> np.dtype[Any]:
@@ -43,6 +43,13 @@ def edge_type(**fields: Any) -> np.dtype[Any]:
 
 def ledger_type(**fields: Any) -> np.dtype[Any]:
     return record(nodes=np.int64, edges=np.int64, simulations=np.int64, **fields)
+
+
+def make_tree(node: Any, nodes: int, edge: Any, edges: int, ledger: Any) -> Tree:
+    """A tree with room for so many nodes and edges of these types."""
+    blank_node, blank_edge = np.zeros(1, node), np.zeros(1, edge)
+    blank_node["left"] = blank_node["right"] = blank_edge["child"] = NONE
+    return Tree(pool(node, nodes), pool(edge, edges), np.zeros(1, ledger), blank_node, blank_edge)
 
 
 def pool_size(memory: int, bytes_each: float, at_least: int) -> int:
@@ -64,21 +71,21 @@ def pool(dtype: Any, *shape: int) -> Array:
 
 
 @compiled
-def plant(tree: Tree, world: World, knowledge: Floats) -> None:
+def open_root(tree: Tree, world: World) -> None:
     """Empty the tree, and give its root an edge for each candidate among `world.allowed`."""
     ledger = tree.ledger[0]
     ledger.nodes = ledger.edges = ledger.simulations = 0
     _add_node(tree, 0)
-    _add_edges(tree, world, ROOT, knowledge)
+    _add_edges(tree, world, ROOT)
 
 
 @compiled
-def open_node(tree: Tree, world: World, node: int, state: Integers, knowledge: Floats) -> bool:
+def open_node(tree: Tree, world: World, node: int, state: Integers) -> bool:
     """Give a node its edges; False if there is no room for them, or no action is allowed."""
     if tree.ledger[0].edges + len(world.allowed) > len(tree.edges):
         return False
     mark_allowed(world, state)
-    _add_edges(tree, world, node, knowledge)
+    _add_edges(tree, world, node)
     return bool(tree.nodes[node].edge_count > 0)
 
 
@@ -107,32 +114,22 @@ def find_child(tree: Tree, edge: int, key: int) -> tuple[int, bool]:
 def _add_node(tree: Tree, key: int) -> int:
     index: int = tree.ledger[0].nodes
     tree.ledger[0].nodes += 1
-    _zero(tree.nodes, index)
-    node = tree.nodes[index]
-    node.key = key
-    node.left = node.right = NONE
+    tree.nodes[index] = tree.blank_node[0]
+    tree.nodes[index].key = key
     return index
 
 
 @compiled
-def _add_edges(tree: Tree, world: World, node: int, knowledge: Floats) -> None:
+def _add_edges(tree: Tree, world: World, node: int) -> None:
     """Edges are shuffled as they are added, so that taking the first best breaks ties at random."""
-    narrow_to_candidates(world, knowledge)
+    narrow_to_candidates(world)
     first, count = tree.ledger[0].edges, 0
     for action in range(len(world.allowed)):
         if world.allowed[action]:
             last, place = first + count, first + below(world.choices, count + 1)
-            _zero(tree.edges, last)
-            tree.edges[last].child = NONE
+            tree.edges[last] = tree.blank_edge[0]
             tree.edges[last].action = tree.edges[place].action
             tree.edges[place].action = action
             count += 1
     tree.nodes[node].first_edge, tree.nodes[node].edge_count = first, count
     tree.ledger[0].edges += count
-
-
-@compiled
-def _zero(records: Array, index: int) -> None:
-    fields = records[index : index + 1].view(np.int64)
-    for word in range(len(fields)):
-        fields[word] = 0

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomdp_gym.core.arrays import Array, Floats, Integers, words
-from pomdp_gym.core.checks import check_number
-from pomdp_gym.core.jit import compiled, kernel
-from pomdp_gym.core.routines import Routine, call, query
+from pomdp_gym.core.arrays import Array, Integers, words
+from pomdp_gym.core.jit import compiled
+from pomdp_gym.core.structs import Struct, record
 
 from ..rows import copy_row
-from .planner import Move, Planner, Search
-from .tree import INDEX, Tree, edge_type, ledger_type, node_type, plant, pool, record
-from .world import World
+from .planner import Root, TreeSearch
+from .survey import Survey
+from .tree import INDEX, Tree, open_node, open_root
+from .world import AT_RANDOM, NO_SCENARIO, World, leaf_value
 
 ROOT_STATES = 1024
 """States are drawn from the belief this many at a time."""
@@ -22,83 +21,72 @@ DEVIATIONS = 2.0
 """Unless it is set, exploration is at least this many standard deviations of the returns."""
 
 NODE_FIELDS = {"visits": np.int64}
-EDGE_FIELDS = {"visits": np.int64, "value": np.float64, "doubt": np.float64}
+EDGE_FIELDS = {"visits": np.int64, "value": np.float64, "bonus": np.float64}
+"""`value` is the mean return, and `bonus` is 1/√visits, a factor of the exploration bonus."""
 LEDGER_FIELDS = dict.fromkeys(("exploration", "mean_return", "squared_deviations"), np.float64)
 PLY = record(node=INDEX, edge=INDEX, reward=np.float64)
 
 
-class Bandits(NamedTuple):
+class Bandits(Struct):
     """A tree whose nodes each choose among their edges as a bandit does."""
 
     world: World
     tree: Tree
     exploration: float
     adaptive: bool
+    """Whether the spread of the returns may raise `exploration`."""
     root_states: Integers
+    """[ROOT_STATES, width] Drawn from the belief."""
     path: Array
     """[depth] The plies of the simulation under way."""
 
 
-def exploration_of(planner: Planner) -> tuple[float, bool]:
-    """The exploration constant, and whether the returns seen may raise it."""
-    given = planner.setting("exploration", None)
-    if given is None:
-        return planner.survey.reward_spread, True
-    return check_number("exploration", given, 0), False
-
-
-def make_bandits(
-    world: World,
-    exploration: tuple[float, bool],
-    node_count: int,
-    edge_count: int,
-    node_fields: dict[str, Any],
-    edge_fields: dict[str, Any],
-    ledger_fields: dict[str, Any],
-) -> Bandits:
-    tree = Tree(
-        pool(node_type(**NODE_FIELDS, **node_fields), node_count),
-        pool(edge_type(**EDGE_FIELDS, **edge_fields), edge_count),
-        np.zeros(1, ledger_type(**LEDGER_FIELDS, **ledger_fields)),
-    )
+def make_bandits(world: World, tree: Tree, exploration: float | None, survey: Survey) -> Bandits:
+    constant = survey.reward_spread if exploration is None else exploration
     root_states = np.zeros((ROOT_STATES, len(world.state)), np.int64)
-    return Bandits(world, tree, *exploration, root_states, np.zeros(world.depth, PLY))
+    path = np.zeros(world.depth, PLY)
+    return Bandits(world, tree, constant, exploration is None, root_states, path)
 
 
-class BanditSearch(Search):
-    """Runs `simulate(constants, knowledge)` again and again, each time from a new root state."""
+class BanditSearch(TreeSearch):
+    """Feeds states from the belief to `run(last_step, simulations)`, which stops at either."""
 
-    def __init__(
-        self, bandits: Bandits, simulate: Callable[..., None], constants: tuple[Any, ...]
-    ) -> None:
-        self.world, self.tree = bandits.world, bandits.tree
-        self._root_states = bandits.root_states
-        self._simulate = Routine(simulate, constants, np.float64)
-        self._plant = Routine(_plant, bandits, np.float64)
-        self._repeat = Routine(_repeat, bandits, int, int, int, np.float64, np.float64)
+    def __init__(self, bandits: Bandits, run: Callable[[int, int], None]) -> None:
+        self.world, self.tree, self._bandits, self._run = bandits.world, bandits.tree, bandits, run
 
-    def begin(self, move: Move) -> None:
-        self._move, self._carried, self._supplied = move, move.knowledge.copy(), 0
+    def begin(self, root: Root) -> None:
+        self._root, self._supplied = root, 0
         self.tree.ledger.fill(0)
-        _run_plant(self._plant.handle, move.knowledge)
+        self.tree.ledger["exploration"] = self._bandits.exploration
+        self._run(0, 0)
 
     def grow(self, steps: int, simulations: int, hurried: bool) -> bool:
-        move, last_step = self._move, int(self.world.steps[0]) + steps
-        done = int(self.tree.ledger["simulations"][0])
-        while done < simulations and self.world.steps[0] < last_step:
-            if done == self._supplied:
-                count = min(ROOT_STATES, simulations - done)
+        last_step, done = int(self.world.steps[0]) + steps, self.tree.ledger["simulations"]
+        while done[0] < simulations and self.world.steps[0] < last_step:
+            if done[0] == self._supplied:
+                count = min(ROOT_STATES, simulations - self._supplied)
                 # A draw cannot be cut short, so the last states serve again when time is short.
-                if done == 0 or not hurried:
-                    self._root_states[:count] = words(move.belief.sample(count, move.rng))
+                if self._supplied == 0 or not hurried:
+                    states = self._root.belief.sample(count, self._root.rng)
+                    self._bandits.root_states[:count] = words(states)
                 self._supplied += count
-            handles = self._repeat.handle, self._simulate.handle
-            done = _run_repeat(*handles, last_step, self._supplied, move.knowledge, self._carried)
-        return done == simulations
+            self._run(last_step, self._supplied)
+        return bool(done[0] == simulations)
 
     def best_action(self) -> int:
         edges = self.root_edges()
         return int(edges["action"][np.where(edges["visits"], edges["value"], -np.inf).argmax()])
+
+
+@compiled
+def begin_simulation(bandits: Bandits, last_step: int, simulations: int) -> bool:
+    """Put the world at the root, in the next of its states; False if either limit is reached."""
+    world, ledger = bandits.world, bandits.tree.ledger[0]
+    if ledger.nodes == 0:
+        open_root(bandits.tree, world)
+    copy_row(bandits.root_states[ledger.simulations % ROOT_STATES], world.state)
+    copy_row(world.root_knowledge, world.knowledge)
+    return bool(ledger.simulations < simulations and world.steps[0] < last_step)
 
 
 @compiled
@@ -110,7 +98,7 @@ def choose_edge(bandits: Bandits, node_index: int) -> int:
     scale = bandits.tree.ledger[0].exploration * math.sqrt(math.log(node.visits + 1))
     best, highest = int(node.first_edge), -math.inf
     for edge in range(node.first_edge, node.first_edge + node.edge_count):
-        bound = edges[edge].value + scale * edges[edge].doubt
+        bound = edges[edge].value + scale * edges[edge].bonus
         if bound > highest:
             best, highest = edge, bound
     return best
@@ -123,18 +111,31 @@ def note_ply(bandits: Bandits, depth: int, node: int, edge: int, reward: float) 
 
 
 @compiled
-def back_up(bandits: Bandits, length: int, value: float) -> None:
-    """Average a simulation's returns into the edges on its path, given the value at its end."""
-    tree = bandits.tree
+def can_descend(bandits: Bandits, node: int, depth: int) -> bool:
+    """Whether a simulation may go on from a known node, which is given edges if it has none."""
+    world, tree = bandits.world, bandits.tree
+    if depth == world.depth:
+        return False
+    return bool(tree.nodes[node].edge_count > 0 or open_node(tree, world, node, world.state))
+
+
+@compiled
+def back_up(bandits: Bandits, length: int, terminated: bool) -> None:
+    """Score the leaf at the end of the path, and average the returns into the path's edges."""
+    world, tree = bandits.world, bandits.tree
+    value = (
+        0.0 if terminated else leaf_value(world, world.knowledge, length, NO_SCENARIO, AT_RANDOM)
+    )
+    world.steps[0] += length
     for depth in range(length - 1, -1, -1):
         ply = bandits.path[depth]
-        value = ply.reward + bandits.world.discount * value
+        value = ply.reward + world.discount * value
         edge = tree.edges[ply.edge]
         tree.nodes[ply.node].visits += 1
         edge.visits += 1
         share = 1.0 / edge.visits
         edge.value += (value - edge.value) * share
-        edge.doubt = math.sqrt(share)
+        edge.bonus = math.sqrt(share)
     ledger = tree.ledger[0]
     ledger.simulations += 1
     if bandits.adaptive:
@@ -145,33 +146,3 @@ def back_up(bandits: Bandits, length: int, value: float) -> None:
         ledger.squared_deviations += surprise * (value - ledger.mean_return)
         deviation = math.sqrt(ledger.squared_deviations / ledger.simulations)
         ledger.exploration = max(bandits.exploration, DEVIATIONS * deviation)
-
-
-@compiled
-def _plant(bandits: Bandits, knowledge: Floats) -> None:
-    plant(bandits.tree, bandits.world, knowledge)
-    bandits.tree.ledger[0].exploration = bandits.exploration
-
-
-@compiled
-def _repeat(
-    bandits: Bandits, simulate: int, last_step: int, total: int, at_root: Floats, carried: Floats
-) -> int:
-    world, ledger = bandits.world, bandits.tree.ledger[0]
-    while ledger.simulations < total and world.steps[0] < last_step:
-        copy_row(bandits.root_states[ledger.simulations % ROOT_STATES], world.state)
-        copy_row(at_root, carried)
-        call(simulate, carried)
-    return int(ledger.simulations)
-
-
-@kernel
-def _run_plant(handle: int, knowledge: Floats) -> None:
-    call(handle, knowledge)
-
-
-@kernel
-def _run_repeat(
-    handle: int, simulate: int, last_step: int, total: int, at_root: Floats, carried: Floats
-) -> int:
-    return int(query(handle, simulate, last_step, total, at_root, carried))

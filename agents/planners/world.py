@@ -1,7 +1,7 @@
 """The model and its hints as a search sees them, and the simulation that all planners share."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -11,6 +11,7 @@ from pomdp_gym.core.arrays import Array, Floats, Integers, words
 from pomdp_gym.core.jit import compiled, kernel
 from pomdp_gym.core.routines import Routine, call, query
 from pomdp_gym.core.streams import GOLDEN_GAMMA, below
+from pomdp_gym.core.structs import Struct
 
 from ..rows import copy_row
 from .hints.interface import COMPILED_HINTS, Hints
@@ -22,7 +23,7 @@ AT_RANDOM = -1
 _DEPTH_STRIDE = 0x632BE59BD9B4E019
 
 
-class World(NamedTuple):
+class World(Struct):
     """Handles (0 for a function that is absent), the search's horizon, and room for one step."""
 
     step: int
@@ -34,6 +35,12 @@ class World(NamedTuple):
     ceiling: int
     discount: float
     depth: int
+    """How far this move's search looks."""
+    steps_left: int
+    """Before the step cap."""
+    root_knowledge: Floats
+    knowledge: Floats
+    """The hints' knowledge at the root, and at the history being simulated."""
     bin_widths: Floats
     """[observation width] Empty where observations are compared exactly."""
     state: Integers
@@ -49,7 +56,7 @@ class World(NamedTuple):
     """[1] Simulator steps taken in this search."""
 
 
-def link_hints(model: Model, hints: Hints) -> dict[str, Routine]:
+def link_hints(model: Model, hints: Hints, with_ceiling: bool) -> dict[str, Routine]:
     """A routine for each compiled function of the hints."""
     knowledge = np.float64
     kinds: dict[str, tuple[Any, ...]] = {
@@ -61,7 +68,7 @@ def link_hints(model: Model, hints: Hints) -> dict[str, Routine]:
     }
     routines = {}
     for name in COMPILED_HINTS:
-        if (function := getattr(hints, name)) is not None:
+        if (function := getattr(hints, name)) is not None and (with_ceiling or name != "ceiling"):
             try:
                 routines[name] = Routine(function, hints.rules, *kinds[name])
             except (numba.TypingError, TypeError) as error:
@@ -80,6 +87,9 @@ def make_world(
         **{name: hints[name].handle if name in hints else 0 for name in COMPILED_HINTS},
         discount=discount,
         depth=depth,
+        steps_left=depth,
+        root_knowledge=np.zeros(0),
+        knowledge=np.zeros(0),
         bin_widths=bin_widths,
         state=words(model.state_format.empty(1)[0]),
         observation=observation,
@@ -93,7 +103,7 @@ def make_world(
 
 
 @compiled
-def take_in(world: World, knowledge: Floats, action: int, observation: Integers) -> None:
+def update_knowledge(world: World, knowledge: Floats, action: int, observation: Integers) -> None:
     """Carry the hints' knowledge over one step."""
     if world.observe:
         call(world.observe, knowledge, action, observation)
@@ -102,12 +112,12 @@ def take_in(world: World, knowledge: Floats, action: int, observation: Integers)
 @compiled
 def follow_scenario(world: World, scenario: int, depth: int) -> None:
     """Fix the random numbers of the next step, whichever action it takes."""
-    world.stream[0] = scenario + depth * _DEPTH_STRIDE
+    world.stream[0] = scenario + np.int64(depth) * _DEPTH_STRIDE
     world.choices[0] = ~world.stream[0]
 
 
 @compiled
-def observation_key(world: World, state: Integers) -> int:
+def observation_key(world: World) -> int:
     """A hash of the last observation, or of its bins. Two keys collide once in 2⁶⁴ pairs."""
     key = 0
     if len(world.bin_widths) == 0:
@@ -118,7 +128,7 @@ def observation_key(world: World, state: Integers) -> int:
         key = _mix(key, math.floor(world.readings[entry] / world.bin_widths[entry]))
     if world.mask:
         # Readings in one bin may still allow different actions.
-        call(world.mask, state, world.allowed)
+        call(world.mask, world.state, world.allowed)
         for flag in world.allowed:
             key = _mix(key, flag)
     return key
@@ -126,7 +136,7 @@ def observation_key(world: World, state: Integers) -> int:
 
 @compiled
 def _mix(key: int, word: int) -> int:
-    bits = (np.uint64(key) + np.uint64(word) + np.uint64(1)) * np.uint64(GOLDEN_GAMMA)
+    bits = np.uint64(np.int64(key) + np.int64(word) + 1) * np.uint64(GOLDEN_GAMMA)
     return int(np.int64(bits ^ (bits >> np.uint64(32))))
 
 
@@ -141,12 +151,12 @@ def mark_allowed(world: World, state: Integers) -> None:
 
 
 @compiled
-def narrow_to_candidates(world: World, knowledge: Floats) -> None:
+def narrow_to_candidates(world: World) -> None:
     """Keep those of `world.allowed` that the hints would search, unless that leaves none."""
     if not world.candidates:
         return
     copy_row(world.allowed, world.preferred)
-    call(world.candidates, knowledge, world.preferred)
+    call(world.candidates, world.knowledge, world.preferred)
     kept = 0
     for action in range(len(world.allowed)):
         world.preferred[action] = world.preferred[action] != 0 and world.allowed[action] != 0
@@ -166,14 +176,17 @@ def random_action(world: World, state: Integers) -> int:
         action = below(world.choices, count)
         if world.allowed[action]:
             return action
-    return int(np.argmax(world.allowed))
+    for action in range(count):
+        if world.allowed[action]:
+            return action
+    return 0
 
 
 @compiled
-def default_action(world: World, state: Integers, knowledge: Floats, habit: int) -> int:
-    """What to do beyond the tree: follow the hints, or else repeat `habit` or play at random."""
+def default_action(world: World, state: Integers, knowledge: Floats, blind_action: int) -> int:
+    """What to do beyond the tree: follow the hints, or repeat `blind_action`, or play at random."""
     if not world.policy:
-        return random_action(world, state) if habit == AT_RANDOM else habit
+        return random_action(world, state) if blind_action == AT_RANDOM else blind_action
     action = query(world.policy, knowledge, world.choices)
     if not 0 <= action < len(world.allowed):
         raise ValueError("the policy hint returned an action that the model does not have")
@@ -188,16 +201,18 @@ def scores_by_value(world: World) -> bool:
 
 @compiled
 def leaf_value(
-    world: World, state: Integers, knowledge: Floats, depth: int, scenario: int, habit: int
+    world: World, knowledge: Floats, depth: int, scenario: int, blind_action: int
 ) -> float:
-    """An estimate of the return from a leaf. It uses up the state and the knowledge."""
-    if scenario == NO_SCENARIO and not (world.policy or world.value or world.mask):
-        return _uniform_rollout(world, state, world.depth - depth)
+    """An estimate of the return from a leaf. It uses up `world.state` and the knowledge."""
+    state, end = world.state, depth if scores_by_value(world) else world.depth
+    adds_value = world.value != 0 and end < world.steps_left
+    if scenario == NO_SCENARIO and not (world.policy or adds_value or world.mask):
+        return _uniform_rollout(world, state, end - depth)
     total, weight = 0.0, 1.0
-    for ply in range(depth, depth if scores_by_value(world) else world.depth):
+    for ply in range(depth, end):
         if scenario != NO_SCENARIO:
             follow_scenario(world, scenario, ply)
-        action = default_action(world, state, knowledge, habit)
+        action = default_action(world, state, knowledge, blind_action)
         reward, terminated = call(world.step, state, action, world.observation, world.stream)
         world.steps[0] += 1
         total += weight * reward
@@ -205,8 +220,8 @@ def leaf_value(
             return total
         weight *= world.discount
         if world.policy:
-            take_in(world, knowledge, action, world.observation)
-    return total + weight * query(world.value, knowledge) if world.value else total
+            update_knowledge(world, knowledge, action, world.observation)
+    return total + weight * query(world.value, knowledge) if adds_value else total
 
 
 @compiled
@@ -232,3 +247,8 @@ def _uniform_rollout(world: World, state: Integers, length: int) -> float:
 def run_observe(observe: int, knowledge: Floats, action: int, observation: Integers) -> None:
     """Call the `observe` hint from Python."""
     call(observe, knowledge, action, observation)
+
+
+@kernel
+def run_mask(mask: int, state: Integers, allowed: Array) -> None:
+    call(mask, state, allowed)

@@ -1,21 +1,21 @@
 """Agents that track the exact belief and follow alpha vectors."""
 
 import copy
-import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pomdp_gym.memory.exact import ExactFilter, SparseBelief
-from pomdp_gym.memory.layers import altering_wrapper
 
 from ..agent import BuiltInAgent
 from ..environments import EnvSource, check_spaces, make_env
+from ..settings import Settings
 from ..storage import Manifest
 from .saving import check_states, load_solution, save_solution
+from .settings import PolicyFileSettings, QMDPSettings, SolverSettings
 from .solution import FROM_FILE, Solution
-from .solving import MEMORY_MB, PRECISION, solve, tabular_model
+from .solving import solve
 
 CACHE_BYTES = 2**26
 BYTES_PER_ENTRY = 600
@@ -77,16 +77,21 @@ class SolvedAgent(BuiltInAgent):
     """Follows a `solution`. In another environment it keeps to the model it was solved for."""
 
     solution: Solution
+    settings_class: ClassVar[type[Settings]] = SolverSettings
 
     def __init__(self, env: EnvSource, /, *, seed: int | None = None, **settings: Any) -> None:
-        super().__init__(env, seed=seed, **settings)
-        model = tabular_model(self.env, self.name)
-        if altering_wrapper(self.env) or self.env.observation_space != model.observation_space:
-            raise ValueError(
-                f"the {self.name} agent keeps its own belief, so it needs {model.name}'s own "
-                "observations; remove the wrapper that changes them"
-            )
+        super().__init__(env, seed=seed, **dict(self.settings_class.checked(self.name, settings)))
         self._follow(self._solve())
+
+    @classmethod
+    def following(
+        cls, solution: Solution, env: EnvSource, seed: int | None = None, **settings: Any
+    ) -> Self:
+        """An agent for a solution that is at hand already."""
+        agent = cls.__new__(cls)
+        BuiltInAgent.__init__(agent, env, seed=seed, **settings)
+        agent._follow(solution)
+        return agent
 
     def reset(self, seed: int | None = None) -> None:
         self._situation: _Situation | None = None
@@ -116,17 +121,7 @@ class SolvedAgent(BuiltInAgent):
         given = solution.env if env is None else make_env(env)
         check_states(cls.name, solution.model.tables.state_count, given)
         check_spaces(cls.name, manifest.spaces, given)
-        return cls._holding(solution, given, manifest.seed, manifest.settings)
-
-    @classmethod
-    def _holding(
-        cls, solution: Solution, env: EnvSource, seed: int | None, settings: dict[str, Any]
-    ) -> Self:
-        """An agent for a solution that is at hand already."""
-        agent = cls.__new__(cls)
-        BuiltInAgent.__init__(agent, env, seed=seed, **settings)
-        agent._follow(solution)
-        return agent
+        return cls.following(solution, given, manifest.seed, **manifest.settings)
 
     def _solve(self) -> Solution:
         solution = solve(self.env, self.name, seed=self.seed or 0, **self.settings)
@@ -146,79 +141,25 @@ class SarsopAgent(SolvedAgent):
 
     name = "sarsop"
 
-    def __init__(
-        self,
-        env: EnvSource,
-        /,
-        *,
-        seed: int | None = None,
-        seconds: float | None = None,
-        backups: int | None = None,
-        precision: float = PRECISION,
-        memory_mb: float = MEMORY_MB,
-    ) -> None:
-        limits = {"seconds": seconds, "backups": backups, "memory_mb": memory_mb}
-        super().__init__(env, seed=seed, precision=precision, **limits)
-
 
 class ExactAgent(SolvedAgent):
     """Follows the policy of exact value iteration. The settings are those of `solve`."""
 
     name = "exact"
 
-    def __init__(
-        self,
-        env: EnvSource,
-        /,
-        *,
-        seed: int | None = None,
-        horizon: int | None = None,
-        seconds: float | None = None,
-        backups: int | None = None,
-        precision: float = PRECISION,
-        memory_mb: float = MEMORY_MB,
-    ) -> None:
-        limits = {"seconds": seconds, "backups": backups, "memory_mb": memory_mb}
-        super().__init__(env, seed=seed, horizon=horizon, precision=precision, **limits)
-
 
 class QMDPAgent(SolvedAgent):
     """Acts as if the state will be known after this step, so it never pays only to learn."""
 
     name = "qmdp"
-
-    def __init__(
-        self, env: EnvSource, /, *, seed: int | None = None, horizon: int | None = None
-    ) -> None:
-        super().__init__(env, seed=seed, horizon=horizon)
+    settings_class = QMDPSettings
 
 
 class PolicyFileAgent(SolvedAgent):
     """Follows the .alpha, .pg or .policy file at `path`."""
 
     name = FROM_FILE
-
-    def __init__(
-        self,
-        env: EnvSource,
-        /,
-        *,
-        seed: int | None = None,
-        path: str | os.PathLike[str] | None = None,
-    ) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise ValueError(f"the {self.name} agent needs path=, an .alpha, .pg or .policy file")
-        super().__init__(env, seed=seed, path=os.fspath(path))
+    settings_class = PolicyFileSettings
 
     def _solve(self) -> Solution:
         return Solution.read(self.settings["path"], self.env)
-
-
-def agent_for(solution: Solution) -> SolvedAgent:
-    """The agent of a solution's method, without any wrappers that change the observation space."""
-    classes = (SarsopAgent, ExactAgent, QMDPAgent, PolicyFileAgent)
-    agent_class = next(each for each in classes if each.name == solution.method)
-    env = solution.env
-    if env.observation_space != solution.model.observation_space:
-        env = env.unwrapped
-    return agent_class._holding(solution, env, None, {})

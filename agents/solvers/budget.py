@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from numba.core import event
 
 from pomdp_gym.formats.policy import Policy
 
@@ -23,16 +25,30 @@ class Progress(NamedTuple):
 
 
 class Result(NamedTuple):
-    """What a solver found."""
+    """What a solver found; see `Solution`."""
 
+    method: str
     stages: list[Policy]
-    """The policy for each step of a horizon, or the one for all steps."""
-    progress: Progress
+    horizon: int | None
     stopped: Stop
+    backups: int
+    lower: float | None
+    upper: float | None
+
+
+class OutOfReachError(ValueError):
+    """A method has no answer within a limit. Another method, or a horizon, may have one."""
+
+    def __init__(self, reason: Stop, message: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, str(self))
 
 
 @dataclass
-class Budget:
+class Budget(event.Listener):  # type: ignore[misc]
     """A solver's limits. `seconds` and `backups` may be infinite."""
 
     seconds: float
@@ -40,20 +56,38 @@ class Budget:
     memory_bytes: int
     precision: float
     report: Callable[[Progress], None]
+    seed: int = 0
     clock: Callable[[], float] = time.perf_counter
-    began: float = 0.0
     interrupted: bool = False
+    _began: float = 0.0
+    _paused: float = 0.0
+    _compiling: int = 0
 
     def elapsed(self) -> float:
-        return self.clock() - self.began
+        return self.clock() - self._began
+
+    def is_over(self, reserve: float = 0.0) -> bool:
+        """Whether time is up, if `reserve` seconds are needed for finishing."""
+        return self.interrupted or self.elapsed() + reserve >= self.seconds
 
     def reason_to_stop(self, backups: int, reserve: float = 0.0) -> Stop | None:
-        """Which limit is reached, if `reserve` seconds are needed for finishing."""
         if self.interrupted:
             return "interrupted"
         if backups >= self.backups:
             return "backups"
-        return "seconds" if self.elapsed() + reserve >= self.seconds else None
+        return "seconds" if self.is_over(reserve) else None
+
+    @contextmanager
+    def part(self, share: float, *, quiet: bool = False) -> Iterator[None]:
+        """Allow only a share of the time that is left. If `quiet`, report no bounds meanwhile."""
+        seconds, report, now = self.seconds, self.report, self.elapsed()
+        self.seconds = now + share * (seconds - now)
+        if quiet:
+            self.report = lambda progress: report(progress._replace(lower=None, upper=None))
+        try:
+            yield
+        finally:
+            self.seconds, self.report = seconds, report
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -69,9 +103,21 @@ class Budget:
         )
         if ours:
             signal.signal(signal.SIGINT, note_interrupt)
-        self.began = self.clock()
+        self._began = self.clock()
         try:
-            yield
+            with event.install_listener("numba:compiler_lock", self):
+                yield
         finally:
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def on_start(self, _: object) -> None:
+        """Stop the clock while numba compiles, or loads from its cache."""
+        if not self._compiling:
+            self._paused = self.clock()
+        self._compiling += 1
+
+    def on_end(self, _: object) -> None:
+        self._compiling -= 1
+        if not self._compiling:
+            self._began += self.clock() - self._paused

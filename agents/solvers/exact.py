@@ -9,58 +9,51 @@ from scipy import sparse
 
 from pomdp_gym.core.arrays import Floats, Integers
 from pomdp_gym.core.model import Model
-from pomdp_gym.core.tables import Sparse, Tables
+from pomdp_gym.core.tables import Sparse
 from pomdp_gym.formats.policy import Policy, VectorSet, start_beliefs, visible_index
 
-from .budget import Budget, Progress, Result, Stop
+from .budget import Budget, OutOfReachError, Progress, Result, Stop
 from .mdp import ALMOST_ONE, blind_values, random_play, solve_mdp
-from .pruning import compile_pruning, greatest_lead, prune
+from .pruning import greatest_lead, prune
 
 MAX_STATES = 1000
 RELATIVE_TOLERANCE = 1e-11
-"""Vectors that add less than this share of the largest value are pruned."""
 ENDLESS = 1e3
-"""A plan that may lose this many of the largest reward is taken to pay for ever."""
+"""A plan that loses this many times the largest reward is taken to lose for ever."""
 SETTLED = 1e-3
 """Undiscounted values have converged once a backup moves them by this share of the precision."""
 
-ALTERNATIVES = "sarsop can, with a discount below 1, and so can the pomcp and despot planners"
+ALTERNATIVES = "sarsop can, given a horizon or a discount below 1, and so can the online planners"
 
 
-class _OutOfBudgetError(Exception):
-    def __init__(self, reason: Stop) -> None:
-        self.reason = reason
-
-
-def solve_exactly(model: Model, horizon: int | None, budget: Budget) -> Result:
+def solve_exactly(
+    model: Model, horizon: int | None, budget: Budget, most_vectors: float = np.inf
+) -> Result:
     """The optimal policy for each step of a horizon, or else for ever."""
-    hidden = model.tables.state_count // (visible_index(model).max() + 1)
-    if hidden > MAX_STATES:
-        raise ValueError(
-            f"exact value iteration cannot solve {model.name}, which has "
-            f"{hidden:,} hidden states, over its limit of {MAX_STATES:,}; {ALTERNATIVES}"
-        )
-    compile_pruning()
-    with budget.running():
-        iteration = _Iteration(model, horizon, budget)
-        try:
-            iteration.begin()
-            while not iteration.step():
-                budget.report(iteration.progress)
-            stopped: Stop = "converged"
-        except _OutOfBudgetError as stop:
-            stopped = stop.reason
-        bounded = horizon is None and model.discount < 1
-        if stopped != "converged" and not (
-            iteration.stages and (bounded or stopped == "interrupted")
-        ):
+    refusal = f"exact value iteration cannot solve {model.name}"
+    if (hidden := hidden_state_count(model)) > MAX_STATES:
+        cause = f"which has {hidden:,} hidden states, over its limit of {MAX_STATES:,}"
+        raise OutOfReachError("memory", f"{refusal}, {cause}; {ALTERNATIVES}")
+    iteration = _Iteration(model, horizon, budget, most_vectors)
+    stopped: Stop = "converged"
+    try:
+        iteration.begin()
+        while not iteration.step():
+            budget.report(iteration.progress)
+    except OutOfReachError as error:
+        stopped, is_bounded = error.reason, horizon is None and model.discount < 1
+        if not (iteration.stages and (is_bounded or stopped == "interrupted")):
             goal = "convergence" if horizon is None else f"a horizon of {horizon}"
-            raise ValueError(
-                f"exact value iteration cannot solve {model.name} to {goal} within its budget: it "
-                f"stopped ({stopped}) after {iteration.progress.backups} steps; {ALTERNATIVES}"
-            )
-        progress = iteration.progress._replace(seconds=budget.elapsed())
-        return Result(iteration.stages[::-1], progress, stopped)
+            cause = f"it stopped ({stopped}) after {iteration.progress.backups} steps"
+            message = f"{refusal} to {goal} within its budget: {cause}; {ALTERNATIVES}"
+            raise OutOfReachError(stopped, str(error) or message) from None
+    stages = iteration.stages[::-1]
+    return Result("exact", stages, horizon and len(stages), stopped, *iteration.progress[1:])
+
+
+def hidden_state_count(model: Model) -> int:
+    """The number of states that share one value of the fully observed variables."""
+    return model.tables.state_count // int(visible_index(model).max() + 1)
 
 
 class _Group(NamedTuple):
@@ -98,19 +91,11 @@ def _list_groups(model: Model, discount: float, check: Callable[[], None]) -> li
     return groups
 
 
-def _undiscounted_floor(tables: Tables) -> Floats:
-    """The values of blind and random plans, without those so low as to swamp small differences."""
-    plans = np.vstack([blind_values(tables, ALMOST_ONE), random_play(tables, ALMOST_ONE).values])
-    losses = -plans.min(axis=1)
-    kept: Floats = plans[losses <= max(ENDLESS * np.abs(tables.expected_reward).max(), min(losses))]
-    return kept
-
-
 class _Iteration:
     """Each group's vectors after some number of backups, and the bounds that they give."""
 
-    def __init__(self, model: Model, horizon: int | None, budget: Budget) -> None:
-        self._model, self._horizon, self._budget = model, horizon, budget
+    def __init__(self, model: Model, horizon: int | None, budget: Budget, most: float) -> None:
+        self._model, self._horizon, self._budget, self._most_vectors = model, horizon, budget, most
         self.stages: list[Policy] = []
         self.progress = Progress(0.0, 0, None, None)
         self._pruned_away = self._stored_bytes = 0.0
@@ -121,8 +106,9 @@ class _Iteration:
         self._groups = _list_groups(model, discount, self._check)
         self._starts = start_beliefs(tables)
         self._prunings = 1 + 2 * max(len(moves) for group in self._groups for moves in group.moves)
-        # This also refuses a model whose undiscounted values have no limit.
-        self._ceiling = np.inf if horizon else solve_mdp(tables, model.discount).start_value
+        self._ceiling = np.inf
+        if horizon is None:  # This also refuses a model whose undiscounted values have no limit.
+            self._ceiling = solve_mdp(tables, model.discount, None, self._check).start_value
         rewards = tables.expected_reward
         going_on = rewards.ravel()[tables.outcome_pairs()[~tables.terminates]]
         undiscounted = horizon is None and model.discount == 1
@@ -132,7 +118,7 @@ class _Iteration:
         self._two_passes = self._may_wait and rewards.min() < 0 < rewards.max()
         self._is_second_pass = False
         if horizon is None and model.discount < 1:
-            self._start_from(blind_values(tables, discount))
+            self._start_from(blind_values(tables, discount, self._check))
         else:
             self._start_from(np.zeros((1, tables.state_count)))
 
@@ -142,12 +128,10 @@ class _Iteration:
     def step(self) -> bool:
         """Back the vectors up once; say whether that was the last time."""
         precision, discount = self._budget.precision, self._model.discount
-        rewards = self._model.tables.expected_reward
-        tolerance = RELATIVE_TOLERANCE * max(
-            np.abs(each).max() for each in (rewards, *self._vectors)
-        )
+        tolerance = self._least_tolerance()
         if self._horizon is None:
             tolerance = max(tolerance, precision * (1 - discount) / (4 * self._prunings))
+        self._tolerance = tolerance
         backed_up = [self._back_up(group, tolerance) for group in self._groups]
         vectors, actions = map(list, zip(*backed_up, strict=True))
         error = self._prunings * tolerance
@@ -164,8 +148,8 @@ class _Iteration:
             done = change <= max(precision * SETTLED, error, self._drift(vectors))
             if done and self._two_passes and not self._is_second_pass:
                 self._record(vectors, actions, None)
-                self._ceiling = min(self._ceiling, sum(map(self.stages[0].value_of, self._starts)))
-                self._start_from(_undiscounted_floor(self._model.tables))
+                self._ceiling = min(self._ceiling, self._start_value())
+                self._start_from(self._undiscounted_floor())
                 self._is_second_pass = True
                 return False
             above = (np.inf if self._two_passes else 0.0) if done else None
@@ -179,15 +163,46 @@ class _Iteration:
         self._record(vectors, actions, above)
         return bool(done)
 
+    def _least_tolerance(self) -> float:
+        """The least gain for which a vector is kept.
+
+        It follows the largest entry only while that stays well within the precision: a penalty
+        that no good plan pays must not hide the differences between good plans.
+        """
+        rewards = self._model.tables.expected_reward
+        largest = max(np.abs(each).max() for each in (rewards, *self._vectors))
+        share = 0.25 / self._horizon if self._horizon else SETTLED
+        allowed = share * self._budget.precision / self._prunings
+        return float(
+            max(
+                min(RELATIVE_TOLERANCE * largest, allowed),
+                RELATIVE_TOLERANCE * abs(self._start_value()),
+            )
+        )
+
+    def _start_value(self) -> float:
+        return sum(map(self.stages[-1].value_of, self._starts)) if self.stages else 0.0
+
+    def _undiscounted_floor(self) -> Floats:
+        """The values of blind and random plans, but for those that lose for ever."""
+        tables = self._model.tables
+        randomly = random_play(tables, ALMOST_ONE, must_stop=self._check).values
+        plans = np.vstack([blind_values(tables, ALMOST_ONE, self._check), randomly])
+        losses = -plans.min(axis=1)
+        kept: Floats = plans[losses <= max(self._endless(), min(losses))]
+        return kept
+
+    def _endless(self) -> float:
+        return ENDLESS * float(np.abs(self._model.tables.expected_reward).max())
+
     def _drift(self, vectors: list[Floats]) -> float:
         """The change that ALMOST_ONE alone may cause, for ever, in a value that is waited for."""
-        largest = max(np.abs(each).max() for each in vectors)
-        largest = min(largest, ENDLESS * np.abs(self._model.tables.expected_reward).max())
+        largest = min(max(np.abs(each.max(axis=0)).max() for each in vectors), self._endless())
         return float(2 * (1 - ALMOST_ONE) * largest) if self._two_passes else 0.0
 
     def _lead(self, vectors: list[Floats], rivals: list[Floats]) -> float:
         pairs = zip(vectors, rivals, strict=True)
-        return max(0.0, *(greatest_lead(*pair, self._check) for pair in pairs))
+        return max(0.0, *(greatest_lead(*pair, self._tolerance, self._check) for pair in pairs))
 
     def _record(self, vectors: list[Floats], actions: list[Integers], above: float | None) -> None:
         """Keep new vectors, whose values are at most `above` short of the optimum."""
@@ -204,13 +219,13 @@ class _Iteration:
         self.stages.append(policy)
         lower = upper = None
         if above is not None:
-            lower = sum(map(policy.value_of, self._starts))
+            lower = self._start_value()
             upper = max(lower, min(lower + float(above), self._ceiling))
         self.progress = Progress(self._budget.elapsed(), self.progress.backups + 1, lower, upper)
 
     def _back_up(self, group: _Group, tolerance: float) -> tuple[Floats, Integers]:
         def pruned(vectors: Floats) -> Floats:
-            return vectors[prune(vectors, tolerance, self._check)]
+            return vectors[prune(vectors, tolerance, self._check, self._most_vectors)]
 
         by_action = []
         rewards = self._model.tables.expected_reward[:, group.states]
@@ -219,15 +234,15 @@ class _Iteration:
             for then, move in moves:
                 parts = pruned(np.asarray(move @ self._vectors[then].T).T)
                 if self._stored_bytes + 2 * sums.nbytes * len(parts) > self._budget.memory_bytes:
-                    raise _OutOfBudgetError("memory")
+                    raise OutOfReachError("memory")
                 crossed = (sums[:, None] + parts).reshape(-1, len(reward))
                 sums = pruned(crossed) if min(len(sums), len(parts)) > 1 else crossed
             by_action.append(sums)
         vectors = np.concatenate(by_action)
         actions = np.repeat(np.arange(len(by_action)), [len(each) for each in by_action])
-        kept = prune(vectors, tolerance, self._check)
+        kept = prune(vectors, tolerance, self._check, self._most_vectors)
         return vectors[kept], actions[kept]
 
     def _check(self) -> None:
         if reason := self._budget.reason_to_stop(self.progress.backups):
-            raise _OutOfBudgetError(reason)
+            raise OutOfReachError(reason)

@@ -1,21 +1,26 @@
 """Values when the state is seen: the ceiling on any agent, and the floor of random play."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import bicgstab, spsolve
 
 from pomdp_gym.core.arrays import Bools, Floats
 from pomdp_gym.core.tables import Sparse, Tables
+
+from .budget import OutOfReachError
 
 RELATIVE_TOLERANCE = 1e-11
 MAX_SWEEPS = 100_000
 SWEEPS_PER_ROUND = 200
 MAX_FACTORED_STATES = 20_000
+MAX_DENSE_STATES = 2000
 ALMOST_ONE = 1 - 1e-8
 """Stands in for discount 1, with which putting things off would be as good as doing them."""
+
+MustStop = Callable[[], bool | None]
 
 
 class StateValues(NamedTuple):
@@ -29,49 +34,51 @@ class StateValues(NamedTuple):
     """The mean of `values` over the start distribution."""
 
 
-def solve_mdp(tables: Tables, discount: float, horizon: int | None = None) -> StateValues:
+def solve_mdp(
+    tables: Tables, discount: float, horizon: int | None = None, must_stop: MustStop = bool
+) -> StateValues:
     """The optimal values of an agent that sees the state, which bound any other's from above.
 
-    With no horizon they are within about 1e-11 of the largest value, over 1 − discount.
+    `must_stop` is asked after each sweep. It may raise; or, with a discount below 1 and no horizon,
+    return True, and the values are then upper bounds.
     """
-
-    def greedy(action_values: Floats) -> Floats:
-        policy: Floats = np.eye(len(action_values))[:, action_values.argmax(axis=0)]
-        return policy
-
-    return _iterate(tables, discount, horizon, lambda values: values.max(axis=0), greedy)
+    return _iterate(tables, discount, horizon, None, must_stop)
 
 
 def random_play(
-    tables: Tables, discount: float, horizon: int | None = None, allowed: Bools | None = None
+    tables: Tables,
+    discount: float,
+    horizon: int | None = None,
+    allowed: Bools | None = None,
+    must_stop: MustStop = bool,
 ) -> StateValues:
-    """The values of taking each action with equal probability.
-
-    Args:
-        allowed: [A, S] the actions to choose among in each state; by default, all.
-    """
-    weights = np.ones((tables.action_count, tables.state_count)) * (
-        1 if allowed is None else allowed
-    )
-    policy: Floats = weights / weights.sum(axis=0)
-    return _iterate(
-        tables, discount, horizon, lambda values: (policy * values).sum(axis=0), lambda _: policy
-    )
+    """The values of taking each action, or each of the [A, S] `allowed`, with equal probability."""
+    weights = np.ones_like(tables.expected_reward) * (1 if allowed is None else allowed)
+    return _iterate(tables, discount, horizon, weights / weights.sum(axis=0), must_stop)
 
 
-def blind_values(tables: Tables, discount: float, horizon: int | None = None) -> Floats:
+def blind_values(tables: Tables, discount: float, must_stop: MustStop = bool) -> Floats:
     """[A, S] The values of repeating each action, which bound the optimum from below."""
     only = np.eye(tables.action_count, dtype=bool)[:, :, None]
-    return np.array([random_play(tables, discount, horizon, each).values for each in only])
+    return np.array([random_play(tables, discount, None, each, must_stop).values for each in only])
 
 
-def action_values_by_step(tables: Tables, discount: float, horizon: int) -> list[Floats]:
-    """The optimal [A, S] values at each step of a horizon, for an agent that sees the state."""
-    rewards, moves = tables.expected_reward, continuations(tables)
-    steps = [rewards]
-    while len(steps) < horizon:
-        steps.append(rewards + discount * (moves @ steps[-1].max(axis=0)).reshape(rewards.shape))
-    return steps[::-1]
+def action_values_by_steps_left(tables: Tables, discount: float) -> Iterator[Floats]:
+    """The optimal [A, S] values of an agent that sees the state, with 1, 2, … steps left."""
+    values = rewards = tables.expected_reward
+    moves = continuations(tables)
+    while True:
+        yield values
+        values = rewards + discount * (moves @ values.max(axis=0)).reshape(rewards.shape)
+
+
+def blind_values_by_steps_left(tables: Tables, discount: float) -> Iterator[Floats]:
+    """The [A, S] values of repeating each action, with 1, 2, … steps left."""
+    values = rewards = tables.expected_reward
+    moves = sparse.block_diag([tables.continuing(each) for each in range(len(rewards))], "csr")
+    while True:
+        yield values
+        values = rewards + discount * (moves @ values.ravel()).reshape(rewards.shape)
 
 
 def continuations(tables: Tables) -> Sparse:
@@ -82,37 +89,43 @@ def continuations(tables: Tables) -> Sparse:
 
 
 def _iterate(
-    tables: Tables,
-    discount: float,
-    horizon: int | None,
-    combine: Callable[[Floats], Floats],
-    policy_for: Callable[[Floats], Floats],
+    tables: Tables, discount: float, horizon: int | None, policy: Floats | None, must_stop: MustStop
 ) -> StateValues:
-    """Value iteration from zero, where `combine` turns action values into state values."""
+    """Value iteration from zero, for a policy of [A, S] probabilities or else for the best."""
     rewards, moves = tables.expected_reward, continuations(tables)
-    values, action_values = np.zeros(tables.state_count), np.zeros_like(rewards)
+    values, action_values = np.zeros(tables.state_count), rewards
+    # Each state settles to its own scale, or one huge penalty would hide all other changes.
+    least_scale = np.abs(rewards).min(initial=1.0, where=rewards != 0)
     may_jump = horizon is None and discount < 1 and tables.state_count <= MAX_FACTORED_STATES
     last_rise, settled = np.inf, horizon is not None
-    for sweep in range(1, 1 + (MAX_SWEEPS if horizon is None else horizon)):
+    for sweep in range(1, 1 + (horizon or MAX_SWEEPS)):
         action_values = rewards + discount * (moves @ values).reshape(rewards.shape)
-        previous, values = values, combine(action_values)
-        tolerance = RELATIVE_TOLERANCE * np.abs(values).max() if horizon is None else 0.0
-        if np.abs(values - previous).max() <= tolerance:
+        previous = values
+        values = action_values.max(axis=0) if policy is None else (policy * action_values).sum(0)
+        tolerance = 0.0 if horizon else RELATIVE_TOLERANCE * (np.abs(values) + least_scale)
+        if (np.abs(values - previous) <= tolerance).all():
             settled = True
+            break
+        rise = max(float((values - previous).max()), 0.0)
+        if must_stop():
+            # No later sweep can add more than the last did, discounted (MacQueen, 1966).
+            unfinished, settled = rise * discount / (1 - discount), True
+            action_values, values = action_values + unfinished, values + unfinished
             break
         if may_jump and sweep % SWEEPS_PER_ROUND == 0:
             # Sweeps crawl when the discount is near 1, so take a step of policy iteration.
-            values = _evaluate(policy_for(action_values), rewards, moves, discount)
+            greedy = np.eye(len(rewards))[:, action_values.argmax(axis=0)]
+            values = _evaluate(greedy if policy is None else policy, rewards, moves, discount)
         elif not settled and discount == 1 and sweep % (SWEEPS_PER_ROUND + len(values)) == 0:
             # A rise that has not slowed in more sweeps than there are states comes from a cycle.
-            rise = float((values - previous).max())
-            if rise > tolerance and rise > last_rise * (1 - 1e-9):
+            if rise > last_rise * (1 - 1e-9) and (values - previous > tolerance).any():
                 break
             last_rise = rise
     if not settled:
-        raise ValueError(
+        raise OutOfReachError(
+            "backups",
             f"with discount {discount:g}, this model's values do not settle; "
-            "give a horizon or a lower discount"
+            "give a horizon or a lower discount",
         )
     return StateValues(action_values, values, float(tables.start @ values))
 
@@ -122,4 +135,13 @@ def _evaluate(policy: Floats, rewards: Floats, moves: Sparse, discount: float) -
     chosen = sparse.hstack([sparse.diags_array(row) for row in policy], format="csr")
     chosen.eliminate_zeros()
     system = sparse.eye_array(policy.shape[1]) - discount * (chosen @ moves)
-    return np.atleast_1d(spsolve(sparse.csc_array(system), (policy * rewards).sum(axis=0)))
+    paid = (policy * rewards).sum(axis=0)
+    if len(paid) > MAX_DENSE_STATES:
+        # Where states mix quickly, factoring would take minutes, and iterating takes few steps.
+        with np.errstate(all="ignore"):
+            values, failed = bicgstab(
+                system, paid, rtol=RELATIVE_TOLERANCE, maxiter=SWEEPS_PER_ROUND
+            )
+        if not failed:
+            return values
+    return np.atleast_1d(spsolve(sparse.csc_array(system), paid))

@@ -6,69 +6,115 @@ when the game's dual solution proves it useless, so rounding can at worst keep o
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pomdp_gym.core.arrays import Floats, Integers
 from pomdp_gym.core.jit import compiled, kernel
 
+from .budget import OutOfReachError
+
 SLICE_WORK = 5 * 10**6
 PIVOT_TOLERANCE = 1e-13
 PIVOTS_PER_STATE = 50
+MAX_PLAYS = 8
+LEAST_RESCALING = 1e-4
+ROUNDING = 1e-12
+"""Differences below this share of an entry are taken for rounding errors."""
 
 
-def compile_pruning() -> None:
-    """Load or compile the kernels, so that no budget pays for that."""
-    vectors = np.eye(2)
-    greatest_lead(vectors, vectors[prune(vectors, 0.0)], lambda: None)
+class _Game(NamedTuple):
+    """Room for testing one candidate vector against its rivals."""
+
+    candidate: Floats
+    """[S] Lowered by its rounding error."""
+    belief: Floats
+    """[S] Where the candidate leads most."""
+    tableau: Floats
+    """[S + 1, rivals + S + 1] The bounds, a column for each rival, and the slack columns."""
+    basis: Integers
+    row_scale: Floats
+    column_scale: Floats
 
 
-def prune(vectors: Floats, tolerance: float, check: Callable[[], None] = lambda: None) -> Integers:
+def _make_game(rivals: Floats) -> _Game:
+    count, size = rivals.shape
+    tableau, basis = np.empty((size + 1, count + size + 1)), np.empty(size, np.int64)
+    return _Game(
+        np.empty(size), np.full(size, 1 / size), tableau, basis, np.ones(size), np.ones(count)
+    )
+
+
+def prune(
+    vectors: Floats, tolerance: float, check: Callable[[], object] = bool, most: float = np.inf
+) -> Integers:
     """The indices of a few vectors whose maximum is everywhere within `tolerance` of them all.
 
     Args:
         check: called every few milliseconds; it may raise to give up.
+        most: give up if more than this many are needed.
     """
-    vectors = np.ascontiguousarray(vectors)
-    order = np.arange(len(vectors))
+    vectors, order, game = (
+        np.ascontiguousarray(vectors),
+        np.arange(len(vectors)),
+        _make_game(vectors),
+    )
     kept, end = 0, len(vectors)
     while kept < end:
-        kept, end = _filter(vectors, order, kept, end, tolerance)
+        kept, end = _filter(game, vectors, order, kept, end, float(tolerance))
         check()
+        if kept > most:
+            raise OutOfReachError("memory")
     return np.sort(order[:kept])
 
 
-def greatest_lead(vectors: Floats, rivals: Floats, check: Callable[[], None]) -> float:
-    """An upper bound, tight up to rounding, on how far the vectors' maximum exceeds the rivals'."""
-    lead, everyone, belief = -np.inf, np.arange(len(rivals)), np.empty(rivals.shape[1])
-    for vector in vectors:
-        lead = max(lead, _lead(vector, rivals, everyone, belief)[0])
+def greatest_lead(
+    vectors: Floats, rivals: Floats, tolerance: float = 0.0, check: Callable[[], object] = bool
+) -> float:
+    """A bound, tight to about `tolerance`, on how far the vectors' maximum exceeds the rivals'."""
+    rivals, everyone, game = (
+        np.ascontiguousarray(rivals),
+        np.arange(len(rivals)),
+        _make_game(rivals),
+    )
+    lead = -np.inf
+    for vector in vectors - ROUNDING * np.abs(vectors):
+        game.candidate[:] = vector
+        lead = max(lead, _lead_of_candidate(game, rivals, everyone, float(tolerance)))
         check()
-    return float(lead)
+    return lead
 
 
-@kernel
+@partial(kernel, _nrt=False)
+def _lead_of_candidate(game: _Game, vectors: Floats, rivals: Integers, tolerance: float) -> float:
+    return _lead(game, vectors, rivals, tolerance)[0]
+
+
+@partial(kernel, _nrt=False)
 def _filter(
-    vectors: Floats, order: Integers, kept: int, end: int, tolerance: float
+    game: _Game, vectors: Floats, order: Integers, kept: int, end: int, tolerance: float
 ) -> tuple[int, int]:
     """Decide some of the candidates `order[kept:end]`; those before them are kept."""
-    size = vectors.shape[1]
-    belief = np.full(size, 1 / size)
-    work = 0
+    size, work = vectors.shape[1], 0
     while kept < end and work < SLICE_WORK:
-        candidate, useful = vectors[order[end - 1]], True
+        for state in range(size):
+            value = vectors[order[end - 1], state]
+            game.candidate[state] = value - ROUNDING * abs(value)
+        useful = not _is_dominated(game.candidate, vectors, order[:kept], tolerance)
         work += size * (kept + 1)
-        if kept and _is_dominated(candidate, vectors, order[:kept], tolerance):
-            useful = False
-        elif kept:
-            lead, pivots = _lead(candidate, vectors, order[:kept], belief)
+        if kept and useful:
+            lead, pivots = _lead(game, vectors, order[:kept], tolerance)
             useful = lead > tolerance
             work += (pivots + 4) * size * (kept + size) + 200
         if useful:
-            best = kept + _best_at(belief, vectors, order[kept:end])
+            # If rounding has spoiled the belief, nothing new is best there. Keep the candidate.
+            best = _best_at(game.belief, vectors, order[:end])
+            best = end - 1 if best < kept else best
             order[kept], order[best] = order[best], order[kept]
             kept += 1
-            work += size * (end - kept)
+            work += size * end
         else:
             end -= 1
     return kept, end
@@ -98,53 +144,99 @@ def _best_at(belief: Floats, vectors: Floats, among: Integers) -> int:
     return best
 
 
-@kernel
-def _lead(vector: Floats, vectors: Floats, rivals: Integers, belief: Floats) -> tuple[float, int]:
-    """Fill the belief at which a vector leads its rivals most; bound that lead, and count pivots.
+@compiled
+def _lead(game: _Game, vectors: Floats, rivals: Integers, tolerance: float) -> tuple[float, int]:
+    """Bound the candidate's greatest lead over its rivals, find where that is, and count pivots.
 
-    With payoffs M[s, j] = vector[s] − rival j's, made positive, this maximises Σy under M·y ≤ 1.
-    y mixes the rivals so as to come closest to covering the vector, and the prices are the belief.
+    A huge penalty in some state can round the other payoffs away, and leave the two players' bounds
+    apart. Whether the lead exceeds a target does not depend on the scale of the rows and columns.
+    So that game is played next, with each row scaled by its probability in the last belief.
     """
-    size, count = len(vector), len(rivals)
-    tableau = np.zeros((size + 1, count + size + 1))
-    scale = 1e-300
-    for column in range(count):
-        for state in range(size):
-            tableau[state, column] = vector[state] - vectors[rivals[column], state]
-            scale = max(scale, abs(tableau[state, column]))
-        tableau[size, column] = -1.0
-    basis = np.arange(count, count + size)
-    for state in range(size):
-        for column in range(count):
-            tableau[state, column] = tableau[state, column] / scale + 2
-        tableau[state, count + state] = tableau[state, -1] = 1.0
-    pivots = 0
-    while pivots < PIVOTS_PER_STATE * size and _pivot(tableau, basis):
-        pivots += 1
-
-    prices = shares = 0.0
-    for state in range(size):
-        belief[state] = max(tableau[size, count + state], 0.0)
-        prices += belief[state]
-        tableau[state, -1] = max(tableau[state, -1], 0.0) * (basis[state] < count)
-        shares += tableau[state, -1]
-    lead = -np.inf
-    for state in range(size):
-        belief[state] /= prices
-        excess = 0.0
-        for row in range(size):
-            if basis[row] < count:
-                excess += tableau[row, -1] * (vector[state] - vectors[rivals[basis[row]], state])
-        lead = max(lead, excess / shares)
-    return lead, pivots
+    upper, lower, pivots = np.inf, -np.inf, 0
+    for state in range(len(game.basis)):
+        game.row_scale[state] = 1.0
+    for play in range(MAX_PLAYS):
+        _fill_tableau(game, vectors, rivals, play > 0, max(tolerance / 2, 1.5 * lower))
+        for _ in range(PIVOTS_PER_STATE * len(game.basis)):
+            if not _pivot(game, len(rivals)):
+                break
+            pivots += 1
+        upper = min(upper, _lead_over_mix(game, vectors, rivals))
+        if upper > tolerance:
+            lower = max(lower, _lead_at_belief(game, vectors, rivals))
+        if upper <= max(tolerance, 2 * lower):
+            break
+    return upper, pivots
 
 
 @compiled
-def _pivot(tableau: Floats, basis: Integers) -> bool:
+def _fill_tableau(
+    game: _Game, vectors: Floats, rivals: Integers, rescale: bool, target: float
+) -> None:
+    """Set up "maximise Σy under M·y ≤ 1", for M[s, j] = candidate[s] − rival j[s], made positive."""
+    tableau, size, count = game.tableau, len(game.basis), len(rivals)
+    overall = 0.0
+    for rival in range(count):
+        largest = 1e-300
+        for state in range(size):
+            payoff = game.candidate[state] - vectors[rivals[rival], state] - rescale * target
+            tableau[state, 1 + rival] = payoff * game.row_scale[state]
+            largest = max(largest, abs(tableau[state, 1 + rival]))
+        game.column_scale[rival], overall = 1 / largest, max(overall, largest)
+    for rival in range(0 if rescale else count):
+        game.column_scale[rival] = 1 / overall
+    for row in range(size):
+        for rival in range(count):
+            tableau[row, 1 + rival] = tableau[row, 1 + rival] * game.column_scale[rival] + 2
+        for slack in range(size):
+            tableau[row, 1 + count + slack] = slack == row
+        tableau[row, 0], game.basis[row] = 1.0, 1 + count + row
+    for column in range(1 + count + size):
+        tableau[size, column] = -1.0 if 1 <= column <= count else 0.0
+
+
+@compiled
+def _lead_over_mix(game: _Game, vectors: Floats, rivals: Integers) -> float:
+    """The candidate's greatest lead over the mix of rivals that y gives: an upper bound."""
+    lead = -np.inf
+    for state in range(len(game.basis)):
+        excess = shares = 0.0
+        for row in range(len(game.basis)):
+            rival = game.basis[row] - 1
+            if rival < len(rivals) and game.tableau[row, 0] > 0.0:
+                share = game.tableau[row, 0] * game.column_scale[rival]
+                excess += share * (game.candidate[state] - vectors[rivals[rival], state])
+                shares += share
+        lead = max(lead, excess / shares)
+    return lead
+
+
+@compiled
+def _lead_at_belief(game: _Game, vectors: Floats, rivals: Integers) -> float:
+    """Fill the belief from the game's prices, and give the candidate's lead there: a lower bound."""
+    size, total, lead = len(game.basis), 0.0, np.inf
+    for state in range(size):
+        price = max(game.tableau[size, 1 + len(rivals) + state], 0.0)
+        game.belief[state] = price * game.row_scale[state]
+        game.row_scale[state] *= max(price, LEAST_RESCALING)
+        total += game.belief[state]
+    for state in range(size):
+        game.belief[state] /= total
+    for rival in rivals:
+        excess = 0.0
+        for state in range(size):
+            excess += game.belief[state] * (game.candidate[state] - vectors[rival, state])
+        lead = min(lead, excess)
+    return lead
+
+
+@compiled
+def _pivot(game: _Game, rivals: int) -> bool:
     """Take one step of the simplex method, if any improves the objective in the last row."""
-    size, width = len(basis), tableau.shape[1]
-    entering, leaving, least = 0, -1, np.inf
-    for column in range(width - 1):
+    tableau, basis = game.tableau, game.basis
+    size, width = len(basis), 1 + rivals + len(basis)
+    entering, leaving, least = 1, -1, np.inf
+    for column in range(1, width):
         if tableau[size, column] < tableau[size, entering]:
             entering = column
     if tableau[size, entering] > -PIVOT_TOLERANCE:
@@ -152,7 +244,7 @@ def _pivot(tableau: Floats, basis: Integers) -> bool:
     for row in range(size):
         if tableau[row, entering] > PIVOT_TOLERANCE:
             # The nudge prefers a large pivot among ties.
-            ratio = (max(tableau[row, -1], 0.0) + 1e-15) / tableau[row, entering]
+            ratio = (max(tableau[row, 0], 0.0) + 1e-15) / tableau[row, entering]
             if ratio < least:
                 leaving, least = row, ratio
     if leaving < 0:

@@ -23,6 +23,7 @@ from pomdp_gym.core.tables import Tables
 from pomdp_gym.core.tabular import TabularModel
 from pomdp_gym.formats import FileModel
 from pomdp_gym.formats.policy import Policy, VectorSet
+from pomdp_gym.memory.layers import step_cap_of
 
 from ..environments import EnvSource, Recipe
 from ..storage import Manifest
@@ -39,7 +40,7 @@ _NAME_LISTS = ("action_names", "observation_names", "state_names")
 
 
 def save_solution(solution: Solution, folder: Path) -> None:
-    model, recipe = solution.model, Recipe.of(solution.env)
+    model, recipe, cap = solution.model, Recipe.of(solution.env), step_cap_of(solution.env)
     description: dict[str, Any] = {
         "version": FORMAT_VERSION,
         **{name: getattr(solution, name) for name in _FIGURES},
@@ -47,9 +48,9 @@ def save_solution(solution: Solution, folder: Path) -> None:
         "sets": [[each.values.shape for each in stage.sets] for stage in solution.stages],
     }
     if recipe is not None and recipe.id in BENCHMARK_IDS:
-        description["built_in"] = dataclasses.asdict(recipe) | {"wrappers": []}
+        bare = dataclasses.replace(recipe, wrappers=[], max_episode_steps=cap)
+        description["built_in"] = dataclasses.asdict(bare)
     elif isinstance(model, TabularModel):
-        cap = getattr(solution.env.unwrapped, "max_episode_steps", None)
         description["model"] = _describe_model(model) | {"max_steps": cap or model.max_steps}
         np.savez_compressed(folder / TABLES, allow_pickle=False, **_table_arrays(model))
     (folder / DESCRIPTION).write_text(json.dumps(description) + "\n", encoding="utf-8")

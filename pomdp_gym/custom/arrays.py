@@ -1,17 +1,17 @@
 """A model from dense or sparse arrays."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Array, Bools, Floats
-from ..core.tables import Sparse
+from ..core.arrays import Array, Bools, Floats, Integers
+from ..core.tables import Sparse, canonical
 from ..core.tabular import TabularModel
-from .listed import Listing
+from .listed import Cases, Listing
 
-_AXES = {"A": "action", "S": "state", "N": "next state", "O": "observation"}
+_ROLES = {"A": "action", "S": "state", "N": "next_state", "O": "observation"}
 
 
 def from_arrays(
@@ -40,14 +40,15 @@ def from_arrays(
         observation: [action, next state, observation], or [next state, observation].
         reward: [action, state], [action, state, next state] or [action, state, next state,
             observation].
-        start: [state]; uniform by default.
+        start: [state]; by default, uniform over the states that are not terminal.
         terminal: flags for the steps that end an episode: [next state], [action, state] or
-            [action, state, next state].
+            [action, state, next state]. A terminal state pays nothing, and its rows may be zero.
         success: flags of the same shapes, which judge an episode by its last step.
         first_observation: [state] The index of what is seen at reset. Without it, the observations
             gain a last one, "nothing".
         states, actions, observations: names.
-        max_steps: the step cap; by default as for `read_model`.
+        max_steps: the step cap, which solvers and planners take as a deadline; by default as for
+            `read_model`.
     """
     moves, senses = _Table("transition", transition), _Table("observation", observation)
     if len(moves.shape) != 3 or moves.shape[1] != moves.shape[2]:
@@ -58,56 +59,20 @@ def from_arrays(
         _names("states", states, count),
         _names("actions", actions, action_count),
         _names("observations", observations, sizes["O"]),
-        name,
-        discount,
-        max_steps,
     )
-    outcomes = listing.outcomes(moves.stacked())
-    steps = {"A": outcomes.action, "S": outcomes.state, "N": outcomes.next_state}
-
-    arrivals, sensor_row = listing.arrivals(outcomes)
-    shared = senses.form(sizes, "ANO", "NO", exact=True) == "NO"
-    sensor = listing.normalise(
-        senses.stacked()[arrivals % count if shared else arrivals],
-        lambda row: listing.subject("observation", "next state", arrivals[row]),
-    )
-
-    pays, cases = _Table("reward", reward), steps
-    form = pays.form(sizes, "AS", "ASN", "ASNO")
-    if by_observation := form == "ASNO" and pays.shape[-1] > 1:
-        drawn = sensor[sensor_row]
-        cases = {axis: indices.repeat(np.diff(drawn.indptr)) for axis, indices in steps.items()}
-        cases["O"] = drawn.indices
-    rewards = pays.at([cases.get(axis, 0 * outcomes.state[:1]) for axis in form])
-    for case in np.flatnonzero(~np.isfinite(rewards))[:1]:
-        action, state = (
-            listing.actions.names[cases["A"][case]],
-            listing.states.names[cases["S"][case]],
-        )
-        raise ValueError(f"the reward for action {action!r}, state {state!r} is {rewards[case]}")
-
-    def flags(name: str, given: Any) -> Bools:
-        table = _Table(name, given)
-        values = table.at([steps[axis] for axis in table.form(sizes, "N", "AS", "ASN")])
-        if len(others := values[~np.isin(values, (0, 1))]):
-            raise ValueError(f"{name} must hold True or False, not {others[0]}")
-        return values.astype(np.bool_)
-
-    weights = _Table("start", np.full(count, 1 / count) if start is None else start)
-    weights.form(sizes, "S", exact=True)
+    parts = {
+        "transition": moves.shaped(sizes, "ASN", exact=True),
+        "observation": senses.shaped(sizes, "ANO", "NO", exact=True),
+        "reward": _Table("reward", reward).shaped(sizes, "AS", "ASN", "ASNO"),
+    }
+    for part, flags in (("terminal", terminal), ("success", success)):
+        if flags is not None:
+            parts[part] = _Table(part, flags).shaped(sizes, "N", "AS", "ASN")
     if first_observation is not None:
-        _Table("first_observation", first_observation).form(sizes, "S", exact=True)
-    return listing.model(
-        outcomes,
-        start=listing.start(weights.stacked()),
-        sensor=sensor,
-        sensor_row=sensor_row,
-        reward=rewards,
-        by_observation=by_observation,
-        terminates=False if terminal is None else flags("terminal", terminal),
-        successes=None if success is None else flags("success", success),
-        first_observation=first_observation,
-    )
+        first = _Table("first_observation", first_observation)
+        parts["first_observation"] = first.shaped(sizes, "S")
+    weights = None if start is None else _Table("start", start).shaped(sizes, "S").stacked()
+    return listing.model(parts, weights, name, discount, max_steps)
 
 
 class _Table:
@@ -137,29 +102,61 @@ class _Table:
         if self._values.dtype.kind not in "biuf" or not self.shape or 0 in self.shape:
             raise ValueError(f"{name} must be an array of numbers, not {given!r}")
 
-    def form(self, sizes: dict[str, int], *forms: str, exact: bool = False) -> str:
-        """Which of the forms, such as "AS" for [action, state], the table has."""
+    def shaped(self, sizes: dict[str, int], *forms: str, exact: bool = False) -> Self:
+        """Find which of the forms, such as "AS" for [action, state], the table has."""
         for form in forms:
             allowed = [
-                (sizes[axis],) if exact or len(form) == 1 else (sizes[axis], 1) for axis in form
+                (sizes[axis], sizes[axis] if exact or len(form) == 1 else 1) for axis in form
             ]
             if len(form) == len(self.shape) and all(map(tuple.__contains__, allowed, self.shape)):
-                return form
+                self._axes = [_ROLES[axis] for axis in form]
+                self.roles: Sequence[str] = [
+                    _ROLES[axis]
+                    for axis, size in zip(form, self.shape, strict=True)
+                    if size > 1 or len(form) == 1
+                ]
+                return self
         described = (
-            f"[{', '.join(_AXES[axis] for axis in form)}] = {tuple(sizes[axis] for axis in form)}"
+            f"[{', '.join(_ROLES[axis] for axis in form)}] = {tuple(sizes[axis] for axis in form)}"
             for form in forms
         )
-        raise ValueError(f"{self._name} must be {' or '.join(described)}, not {self.shape}")
+        expected = " or ".join(described).replace("_", " ")
+        raise ValueError(f"{self._name} must be {expected}, not {self.shape}")
 
     def stacked(self) -> Sparse:
         return sparse.csr_array(self._values.reshape((-1, self.shape[-1])).astype(np.float64))
 
-    def at(self, indices: list[Array]) -> Floats:
-        indices = [index * (size > 1) for index, size in zip(indices, self.shape, strict=True)]
+    def indices(self, cases: Cases) -> Array:
+        if self._values.dtype.kind not in "iu":
+            raise ValueError(f"{self._name} must hold integers, not {self._values.dtype}")
+        return self.numbers(cases).astype(np.int64)
+
+    def numbers(self, cases: Cases) -> Floats:
+        cells = self._position(cases, len(self.shape))
         if _is_sparse(self._values):
-            cells = np.divmod(np.ravel_multi_index(indices, self.shape), self.shape[-1])
-            return np.asarray(self._values[cells], np.float64)
-        return np.asarray(self._values[tuple(indices)], np.float64)
+            return np.asarray(self._values[np.divmod(cells, self.shape[-1])], np.float64)
+        return np.asarray(self._values.flat[cells], np.float64)
+
+    def flags(self, cases: Cases) -> Bools:
+        values = self.numbers(cases)
+        if len(others := values[~np.isin(values, (0, 1))]):
+            raise ValueError(f"{self._name} must hold True or False, not {others[0]}")
+        return values.astype(np.bool_)
+
+    def distributions(self, cases: Cases, *, strict: bool) -> Sparse:
+        rows = self.stacked()[self._position(cases, len(self.shape) - 1)]
+        if not strict:
+            # Dividing a row of zeros by its sum leaves it all NaN.
+            row = np.arange(rows.shape[0]).repeat(np.diff(rows.indptr))
+            rows.data[np.bincount(row, np.isnan(rows.data))[row] == self.shape[-1]] = 0.0
+        return canonical(rows)
+
+    def _position(self, cases: Cases, axes: int) -> Integers:
+        """Each case's flat index over the first axes."""
+        position = np.zeros(len(next(iter(cases.values()))), np.int64)
+        for role, size in zip(self._axes[:axes], self.shape, strict=False):
+            position = position * size + (cases[role] if size > 1 else 0)
+        return position
 
 
 def _is_sparse(table: Any) -> bool:

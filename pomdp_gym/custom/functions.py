@@ -1,19 +1,19 @@
 """A model from plain functions over named states, actions and observations."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Array, Bools
+from ..core.arrays import Array, Bools, Floats
 from ..core.tables import Sparse
 from ..core.tabular import TabularModel
 from .arguments import Labels, matching_form
 from .interpreted import checked_flag
-from .listed import Listing
+from .listed import Cases, Listing
 
 _STEP = "state, action, next_state"
 _FORMS = {
@@ -55,64 +55,22 @@ def from_functions(
             the distribution of the observation.
         reward: `(state, action)`, `(state, action, next_state)` or `(state, action, next_state,
             observation)` gives a number.
-        start: the distribution of the first state; uniform by default.
+        start: the distribution of the first state; by default, uniform over those not terminal.
         terminal: `(next_state)`, `(state, action)` or `(state, action, next_state)` says whether a
-            step ends the episode.
+            step ends the episode. A terminal state needs no rules of its own, and pays nothing.
         success: in the same forms, judges an episode by its last step.
         first_observation: `(state)` gives what is seen at reset. Without it, the observations gain
             a last one, "nothing".
-        max_steps: the step cap; by default as for `read_model`.
+        max_steps: the step cap, which solvers and planners take as a deadline; by default as for
+            `read_model`.
     """
-    listing = Listing(states, actions, observations, name, discount, max_steps)
-    count = len(listing.states)
-    moves, senses = (
-        _Function("transition", transition, listing),
-        _Function("observation", observation, listing),
-    )
-    pays = _Function("reward", reward, listing)
-    weights: Any = np.full((1, count), 1 / count)
-    if start is not None:
-        weights = _matrix([(start, lambda: "start")], listing.states)
-
-    action, state = np.divmod(np.arange(len(listing.actions) * count), count)
-    outcomes = listing.outcomes(_matrix(moves.ask(state=state, action=action), listing.states))
-    steps = {"state": outcomes.state, "action": outcomes.action, "next_state": outcomes.next_state}
-
-    arrivals, sensor_row = listing.arrivals(outcomes)
-    cases = dict(zip(("action", "next_state"), np.divmod(arrivals, count), strict=True))
-    if "state" in senses.form:
-        cases, arrivals, sensor_row = steps, arrivals[sensor_row], np.arange(len(sensor_row))
-    sensor = listing.normalise(
-        _matrix(senses.ask(**cases), listing.observations),
-        lambda row: listing.subject("observation", "next state", arrivals[row]),
-    )
-
-    cases = steps
-    if by_observation := "observation" in pays.form:
-        drawn = sensor[sensor_row]
-        cases = {role: indices.repeat(np.diff(drawn.indptr)) for role, indices in steps.items()}
-        cases["observation"] = drawn.indices
-    rewards = np.array([_number("reward", *answer) for answer in pays.ask(**cases)])
-
-    def flags(name: str, function: Any) -> Bools:
-        answers = _Function(name, function, listing).ask(**steps)
-        return np.array([checked_flag(*answer) for answer in answers])
-
-    first = None
-    if first_observation is not None:
-        sees = _Function("first_observation", first_observation, listing)
-        first = np.array([listing.observations.index(*a) for a in sees.ask(state=np.arange(count))])
-    return listing.model(
-        outcomes,
-        start=listing.start(weights),
-        sensor=sensor,
-        sensor_row=sensor_row,
-        reward=rewards,
-        by_observation=by_observation,
-        terminates=False if terminal is None else flags("terminal", terminal),
-        successes=None if success is None else flags("success", success),
-        first_observation=first,
-    )
+    listing = Listing(states, actions, observations)
+    required = {"transition": transition, "observation": observation, "reward": reward}
+    optional = {"terminal": terminal, "success": success, "first_observation": first_observation}
+    given = required | {part: each for part, each in optional.items() if each is not None}
+    parts = {part: _Function(part, function, listing) for part, function in given.items()}
+    weights = None if start is None else _matrix([(start, lambda: "start")], listing.states)
+    return listing.model(parts, weights, name, discount, max_steps)
 
 
 Answer = tuple[Any, Callable[[], str]]
@@ -121,16 +79,31 @@ Answer = tuple[Any, Callable[[], str]]
 
 class _Function:
     def __init__(self, name: str, function: Callable[..., Any], listing: Listing) -> None:
-        self.form = matching_form(name, function, *_FORMS[name])
+        self.roles: Sequence[str] = matching_form(name, function, *_FORMS[name])
         self._name, self._function = name, function
         labels = {"action": listing.actions, "observation": listing.observations}
-        self._values = [labels.get(role, listing.states).values for role in self.form]
+        self._values = [labels.get(role, listing.states).values for role in self.roles]
+        self._answers = listing.states if name == "transition" else listing.observations
 
-    def ask(self, **cases: Array) -> Iterator[Answer]:
-        """Call the function for each case, given as the indices in each role."""
+    def numbers(self, cases: Cases) -> Floats:
+        return np.array([_number(self._name, *answer) for answer in self._ask(cases)])
+
+    def flags(self, cases: Cases) -> Bools:
+        return np.array([checked_flag(*answer) for answer in self._ask(cases)], np.bool_)
+
+    def indices(self, cases: Cases) -> Array:
+        return np.array([self._answers.index(*answer) for answer in self._ask(cases)])
+
+    def distributions(self, cases: Cases, *, strict: bool) -> Sparse:
+        answers: Iterable[Answer] = self._ask(cases, strict)
+        if not strict and None not in self._answers.values:
+            answers = (({} if value is None else value, asked) for value, asked in answers)
+        return _matrix(answers, self._answers)
+
+    def _ask(self, cases: Cases, strict: bool = True) -> Iterator[Answer]:
         columns = (
             map(values.__getitem__, cases[role].tolist())
-            for role, values in zip(self.form, self._values, strict=True)
+            for role, values in zip(self.roles, self._values, strict=True)
         )
         for arguments in zip(*columns, strict=True):
 
@@ -140,8 +113,10 @@ class _Function:
             try:
                 answer = self._function(*arguments)
             except Exception as error:
-                error.add_note(f"Raised by {asked()}.")
-                raise
+                if strict:
+                    error.add_note(f"Raised by {asked()}.")
+                    raise
+                answer = {}
             yield answer, asked
 
 

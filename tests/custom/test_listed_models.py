@@ -162,7 +162,7 @@ def test_a_users_exception_surfaces_with_its_arguments():
     [
         ({"transition": np.ones((2, 2, 3))}, r"\[action, state, next state\], not \(2, 2, 3\)"),
         ({"reward": np.ones((2, 3))}, r"\[action, state\] = \(3, 2\) or .* not \(2, 3\)"),
-        ({"reward": [[0, 0], [0, np.inf], [0, 0]]}, "action '1', state '1' is inf"),
+        ({"reward": [[0, 0], [0, np.inf], [0, 0]]}, "action '1', state '1', next state '0' is inf"),
         ({"reward": [[0, 0], [0]]}, "reward must be an array of numbers"),
         ({"observation": np.eye(3)}, "observation must be"),
         ({"observation": np.ones((2, 2)), "states": ["a", "b"]}, "next state 'a' sum to 2"),
@@ -217,3 +217,76 @@ def test_an_optional_parameter_named_as_in_the_form_is_given():
 
     tables = from_functions(**TIGER_FUNCTIONS | {"reward": pay}).tables
     assert tables.expected_reward[:, 0].tolist() == [1, 0, 0]
+
+
+# A parcel goes from the depot to the van, paying 1, and is then delivered, paying 2.
+NEXT, PAY = {"depot": "van", "van": "delivered"}, {"depot": 1, "van": 2}
+PARCEL_FUNCTIONS = {
+    "states": ["depot", "van", "delivered"],
+    "actions": ["go"],
+    "observations": ["parcel"],
+    "transition": lambda place, action: NEXT[place],
+    "observation": lambda place: {"van": "parcel"}[place],
+    "reward": lambda place, action: PAY[place],
+    "terminal": lambda place: place == "delivered",
+    "discount": 0.9,
+}
+PARCEL_ARRAYS = {
+    "transition": [[[0, 1, 0], [0, 0, 1], [0, 0, 0]]],
+    "observation": [[1], [1], [0]],
+    "reward": [[1, 2, 9]],
+    "terminal": [0, 0, 1],
+    "discount": 0.9,
+}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"transition": lambda place, action: NEXT.get(place)},
+        {"transition": lambda place, action: NEXT.get(place, place), "reward": lambda s, a: PAY.get(s, 9)},
+        {"terminal": lambda place, action, after: after == "delivered"},
+        {"terminal": lambda place, action: place == "van"},
+        {"success": lambda place, action: PAY[place] == 2},
+        {"first_observation": lambda place: PAY[place] and "parcel"},
+        {"reward": lambda place, action, after, seen: PAY[place], "observation": lambda place: "parcel"},
+    ],
+)  # fmt: skip
+def test_functions_need_no_rules_for_a_terminal_state(change):
+    model = from_functions(**PARCEL_FUNCTIONS | change)
+    assert model.tables.start.tolist() == [0.5, 0.5, 0]
+    assert best_value(model, 5) == pytest.approx((1 + 0.9 * 2 + 2) / 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "value"),
+    [
+        ({}, 2.4),
+        ({"terminal": [[[0, 0, 1]]]}, 2.4),
+        ({"terminal": [[0, 1, 0]]}, 2.4),
+        ({"transition": [[[0, 1, 0], [0, 0, 1], [np.nan] * 3]], "reward": [[1, 2, np.nan]]}, 2.4),
+        ({"observation": [[1], [1], [np.nan]]}, 2.4),
+        ({"start": [0.5, 0, 0.5]}, 1.4),
+        # A round trip, which starts where it ends.
+        ({"start": [0, 0, 1], "transition": [np.eye(3)[[1, 2, 1]]]}, 9 + 0.9 * 2),
+    ],
+)
+def test_arrays_need_no_rules_for_a_terminal_state(change, value):
+    assert best_value(from_arrays(**PARCEL_ARRAYS | change), 5) == pytest.approx(value)
+
+
+def test_where_no_last_observation_is_given_nothing_is_seen():
+    env = POMDPEnv(from_functions(**PARCEL_FUNCTIONS, start="van"))
+    env.reset(seed=0)
+    assert env.step(0)[:3] == (env.model.observation_names.index("nothing"), 2, True)
+
+
+def test_a_rule_that_is_needed_is_still_missed():
+    with pytest.raises(KeyError) as raised:
+        from_functions(**PARCEL_FUNCTIONS | {"terminal": lambda place: place == "van"})
+    assert raised.value.__notes__ == ["Raised by transition('delivered', 'go')."]
+    with pytest.raises(ValueError, match="next state '1' sum to 0"):
+        from_arrays(**PARCEL_ARRAYS | {"observation": [[1], [0], [1]]})
+    with pytest.raises(ValueError, match="state '2' sum to 0"):
+        from_arrays(**PARCEL_ARRAYS | {"terminal": [[1, 0, 0]]})

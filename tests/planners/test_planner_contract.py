@@ -61,7 +61,7 @@ def test_a_saved_planner_keeps_its_settings(name, tmp_path):
 
 def test_a_time_budget_is_kept(name):
     agent = pomdp_agents.make(name, "pomdp/RockSample-v0", seconds=0.5, hints=False)
-    steps = agent._linked.search.world.steps
+    steps = agent.search.world.steps
     steps[0] = 0
     agent.budget.now = lambda: 1e-6 * steps[0]  # A clock on which each step takes a microsecond.
     agent.act(agent.env.reset(seed=0)[0])
@@ -101,7 +101,7 @@ def test_no_move_waits_for_the_compiler(planner, env):
 def test_a_full_tree_stops_growing_and_still_answers(name, memory_mb):
     agent = pomdp_agents.make(name, ROCKS, simulations=20_000, hints=False, memory_mb=memory_mb)
     actions, work = play(agent, ROCKS, seed=0, moves=1)
-    tree = agent._linked.search.tree
+    tree = agent.search.tree
     assert tree.nodes.nbytes + tree.edges.nbytes < max(memory_mb * 2**20, 4000)
     assert tree.ledger["nodes"] <= len(tree.nodes)
     assert tree.ledger["edges"] <= len(tree.edges)
@@ -153,9 +153,9 @@ def test_bad_input_to_act_loses_nothing(name):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"seconds": 0}, "seconds must be a number above 0"),
+        ({"seconds": 0}, "seconds must be greater than 0"),
         ({"seconds": 1, "simulations": 5}, "not both"),
-        ({"simulations": 2.5}, "simulations must be an integer"),
+        ({"simulations": 2.5}, "simulations must be a valid integer"),
         ({"clock": "moon"}, "unknown clock"),
         ({"hints": "no"}, "hints must be True, False"),
         ({"memory_mb": -1}, "memory_mb must be"),
@@ -180,10 +180,10 @@ def test_environments_that_cannot_be_planned_in(name):
         pomdp_agents.make(name, "LightDark2D")
     with pytest.raises(ValueError, match="has no model"):
         pomdp_agents.make(name, "CartPole-v1")
-    with pytest.raises(ValueError, match="unwrapped environment"):
+    with pytest.raises(ValueError, match="BeliefObservation changes the problem"):
         pomdp_agents.make(name, BeliefObservation(gym.make("pomdp/Tiger-v0")))
     swapped = gym.wrappers.TransformAction(gym.make("pomdp/Tiger-v0"), lambda a: 2 - a, None)
-    with pytest.raises(ValueError, match="which TransformAction has changed"):
+    with pytest.raises(ValueError, match="TransformAction changes the problem"):
         pomdp_agents.make(name, swapped)
 
 

@@ -79,7 +79,7 @@ def test_lightdark_stops_blindly_only_if_moving_costs_more(move_reward, stops):
 
 def test_tables_carry_the_exact_belief():
     for knowledge, belief in carried_and_exact(gym.make("pomdp/TigerContinuing-v0"), [0, 0, 1], 0):
-        assert knowledge == pytest.approx(belief)
+        assert knowledge[:-1] == pytest.approx(belief)
 
 
 def test_the_tour_of_one_rock_by_hand():

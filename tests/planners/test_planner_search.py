@@ -60,7 +60,7 @@ def test_mean_return_converges_to_the_optimum(name, seed):
     agent = pomdp_agents.make(name, model, seed=0, simulations=200_000, depth=3, hints=False)
     action = agent.act(0)
     assert exact[action] > exact.max() - 0.02
-    assert agent._linked.search.root_edges()["value"].max() == pytest.approx(exact.max(), abs=0.03)
+    assert agent.search.root_edges()["value"].max() == pytest.approx(exact.max(), abs=0.03)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -73,7 +73,7 @@ def test_despot_bounds_enclose_each_actions_value(hints, seed):
         settings["hints"] = Hints(policy=always_first)
     agent = pomdp_agents.make("despot", model, seed=0, simulations=10**9, **settings)
     action = agent.act(0)
-    edges = agent._linked.search.root_edges()
+    edges = agent.search.root_edges()
     assert exact[action] > exact.max() - 0.03
     assert (edges["lower"] < exact[edges["action"]] + 0.03).all()
     assert (edges["upper"] > exact[edges["action"]] - 0.03).all()
@@ -89,7 +89,7 @@ def test_despots_ceiling_holds_where_costs_lie_beyond_its_depth(seed, discount):
     settings = {"scenarios": 10_000, "regularization": 0, "depth": 3, "hints": hints}
     agent = pomdp_agents.make("despot", model, seed=0, simulations=1, **settings)
     agent.act(0)
-    edges = agent._linked.search.root_edges()
+    edges = agent.search.root_edges()
     assert (edges["upper"] > exact[edges["action"]] - 0.03).all()
 
 
@@ -102,7 +102,7 @@ def test_pomcpow_weights_a_repeated_observation_once():
     env = make_env("Tiger", tiger_reward=-30.0)
     agent = pomdp_agents.make("pomcpow", env, seed=0, simulations=300_000, depth=2, hints=False)
     assert agent.act(HEARD_NOTHING) == LISTEN
-    assert agent._linked.search.root_edges()["value"].max() == pytest.approx(2.8, abs=0.3)
+    assert agent.search.root_edges()["value"].max() == pytest.approx(2.8, abs=0.3)
 
 
 @pytest.mark.parametrize("hints", [False, True])

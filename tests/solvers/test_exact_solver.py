@@ -7,6 +7,7 @@ from small_models import brute_force, random_model
 from pomdp_agents import evaluate, solve
 from pomdp_agents.solvers.pruning import greatest_lead, prune
 from pomdp_gym import from_arrays, from_functions
+from pomdp_gym.domains.tiger.model import Tiger
 
 
 def after_agreeing_listens(count):
@@ -37,7 +38,7 @@ def test_pruning_agrees_with_another_linear_programme(size, rounded):
     for index, vector in enumerate(vectors):
         rivals = np.delete(vectors, index, axis=0)
         leads.append(lead_by_highs(vector, rivals))
-        assert greatest_lead(vector[None], rivals, lambda: None) == pytest.approx(leads[-1])
+        assert greatest_lead(vector[None], rivals) == pytest.approx(leads[-1], abs=1e-11)
     kept = prune(np.vstack([vectors, vectors]), 1e-9, lambda: None) % len(vectors)
     assert sorted(kept) == np.flatnonzero(np.array(leads) > 1e-9).tolist()
 
@@ -164,19 +165,23 @@ def test_an_unfinished_discounted_run_still_has_bounds():
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("TigerContinuing", {"discount": 1}, "do not settle; give a horizon"),
+        (
+            gym.make("pomdp/TigerContinuing-v0", max_episode_steps=-1),
+            {"discount": 1},
+            "do not settle; give a horizon",
+        ),
         ("Tiger", {"horizon": 9, "backups": 2}, r"stopped \(backups\) after 2 steps; sarsop can"),
         ("Tag", {"horizon": 9, "memory_mb": 0.01}, r"stopped \(memory\).*sarsop can"),
     ],
 )
 def test_what_cannot_be_finished_is_refused(env, settings, message):
     with pytest.raises(ValueError, match=message):
-        solve(env, **settings)
+        solve(env, "exact", **settings)
 
 
 def test_too_many_states_are_refused_at_once():
     with pytest.raises(ValueError, match=r"1,001 hidden states.*sarsop can"):
-        solve(random_model(0, 0.9, hidden=1001), horizon=2)
+        solve(random_model(0, 0.9, hidden=1001), "exact", horizon=2)
 
 
 def test_qmdp_has_the_seen_values_and_an_upper_bound_only():
@@ -184,3 +189,31 @@ def test_qmdp_has_the_seen_values_and_an_upper_bound_only():
     assert solution.vectors.tolist() == [[8.5, 8.5], [-100, 10], [10, -100]]
     assert (solution.lower, solution.upper) == (None, 8.5)
     assert solution.action_values([0.5, 0.5]).tolist() == [8.5, -45, -45]
+
+
+@pytest.mark.parametrize("penalty", [-1e6, -1e12])
+@pytest.mark.parametrize("method", ["exact", "sarsop", "qmdp"])
+@pytest.mark.parametrize("horizon", [None, 5])
+def test_a_penalty_that_no_good_plan_pays_changes_nothing(method, horizon, penalty):
+    def tiger(cost):
+        # The last action does nothing but cost. So does the last state, which nothing leads to.
+        return from_arrays(
+            transition=[np.eye(3)] * 4,
+            observation=[[[0.85, 0.15], [0.15, 0.85], [1, 0]], *np.full((3, 3, 2), 0.5)],
+            reward=[[-1, -1, cost], [-100, 10, cost], [10, -100, cost], [cost] * 3],
+            terminal=[[0, 0, 1], [1, 1, 1], [1, 1, 1], [0, 0, 1]],
+            start=[0.5, 0.5, 0],
+            discount=0.95,
+        )
+
+    solution = solve(tiger(penalty), method, horizon=horizon, seconds=20)
+    best = 8.5 if method == "qmdp" else brute_force(Tiger(), 5) if horizon else 3.770189
+    assert (solution.value(), solution.upper) == pytest.approx((best, best), abs=2e-5)
+
+
+@pytest.mark.parametrize("penalty", [-1e6, -1e12])
+def test_a_huge_penalty_in_some_states_leaves_few_vectors_and_the_right_value(penalty):
+    model = Tiger(tiger_reward=penalty)
+    solution = solve(model, "exact", horizon=7, seconds=20)
+    assert (solution.lower, solution.upper) == pytest.approx([brute_force(model, 7)] * 2, abs=1e-5)
+    assert len(solution.actions) < 60

@@ -36,3 +36,12 @@ def test_the_agent_does_not_plant_what_it_cannot_harvest(tmp_path):
 def test_a_horizon_too_long_to_hold_is_refused():
     with pytest.raises(ValueError, match="do not fit in memory_mb"):
         solve("Tiger", "qmdp", horizon=10**9)
+
+
+def test_cut_short_the_values_are_still_upper_bounds():
+    solution = solve("TigerContinuing", "qmdp", backups=3)
+    assert (solution.stopped, solution.backups) == ("backups", 3)
+    assert solution.upper == pytest.approx(-1 + 0.95 * 10 / 0.05)
+    assert solve("TMaze", "qmdp", seconds=1e-9).upper >= 4 * 0.99**11
+    with pytest.raises(ValueError, match=r"stopped \(backups\) after 3 steps"):
+        solve("Tiger", "qmdp", horizon=9, backups=3)

@@ -2,12 +2,15 @@ import signal
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from small_models import brute_force, random_model, worst_shortfall
 
 from pomdp_agents import evaluate, solve
 from pomdp_agents.solvers.budget import Budget
 from pomdp_agents.solvers.sarsop.search import solve_by_search
+from pomdp_gym import POMDPEnv
 from pomdp_gym.domains.tag.model import Tag
+from pomdp_gym.domains.tiger.model import Tiger
 
 
 @pytest.mark.parametrize(
@@ -107,8 +110,17 @@ def test_a_work_budget_replays_exactly():
 def test_the_time_budget_is_read_from_the_clock():
     reports = []
     budget = Budget(20, np.inf, 2**27, 1e-5, reports.append, clock=lambda: len(reports))
-    result = solve_by_search(Tag(), 0, budget)
-    assert (result.stopped, result.progress.seconds) == ("seconds", 20)
+    assert (solve_by_search(Tag(), None, budget).stopped, len(reports)) == ("seconds", 20)
+
+
+def test_the_clock_stops_while_numba_compiles():
+    ticks = []
+    budget = Budget(1, np.inf, 1, 1e-5, print, clock=lambda: len(ticks))
+    with budget.running():
+        with global_compiler_lock, global_compiler_lock:
+            ticks += [0] * 5
+        ticks.append(0)
+        assert budget.elapsed() == 1
 
 
 @pytest.mark.parametrize("megabytes", [0.5, 0.7, 1, 2])
@@ -152,11 +164,11 @@ def test_ctrl_c_keeps_the_best_policy_so_far(env, method):
         ("PocMan", {}, "states cannot be listed; the despot planner can"),
         ("RockSample15x15", {"method": "qmdp"}, r"too many to list \(7,372,800\); the despot"),
         ("CartPole-v1", {}, "needs a model.*recurrent-ppo"),
-        ("Tiger", {"method": "sarsop", "discount": 1}, "discount below 1.*the exact method can"),
-        ("Tiger", {"method": "sarsop", "horizon": 3}, "no horizon; the exact method does"),
+        (POMDPEnv(Tiger(discount=1), max_episode_steps=-1), {"method": "sarsop"}, "exact method"),
+        ("Tag", {"horizon": 10**6}, "for 1,000,000 steps in 2048 MB; raise memory_mb"),
         ("Tiger", {"method": "sarsap"}, "Did you mean 'sarsop'"),
-        ("Tiger", {"seconds": 0}, "seconds must be a number above 0"),
-        ("Tiger", {"horizon": 0}, "horizon must be an integer of at least 1"),
+        ("Tiger", {"seconds": 0}, "seconds must be greater than 0"),
+        ("Tiger", {"horizon": 0}, "horizon must be greater than or equal to 1"),
     ],
 )
 def test_a_refusal_says_why_and_names_what_can(env, settings, message):

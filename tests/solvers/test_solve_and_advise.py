@@ -25,7 +25,7 @@ def test_solve_writes_an_agent_policies_and_plots(command, tmp_path):
 
 def test_a_horizon_serves_discount_one(command):
     words = ("solve", "TigerContinuing", "--discount", 1, "--json")
-    assert "give a horizon" in command(*words)[2]
+    assert "give a horizon" in command(*words, "--env-arg", "max_episode_steps=-1")[2]
     assert json.loads(command(*words, "--horizon", 3)[1])["lower"] == pytest.approx(2.72)
 
 

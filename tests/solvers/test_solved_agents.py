@@ -138,7 +138,7 @@ def test_a_policy_of_another_size_is_refused(tmp_path):
 
 
 def test_an_environment_that_hides_its_observations_is_refused():
-    with pytest.raises(ValueError, match="remove the wrapper"):
+    with pytest.raises(ValueError, match="BeliefObservation changes the problem"):
         make("qmdp", BeliefObservation(gym.make("pomdp/Tiger-v0")))
 
 

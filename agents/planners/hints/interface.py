@@ -48,6 +48,9 @@ class Hints:
     overshoot: Sequence[float] = (0.0,)
     """[steps] How far the best return within that many steps may exceed `ceiling`, by leaving
     costs beyond the search's depth. The last entry also stands for any more steps."""
+    counts_steps: bool = False
+    """If true, the planner writes the number of steps left before the cap into the last entry of
+    the knowledge before each search. `observe` should then count it down."""
     settings: Mapping[str, float] = dataclasses.field(default_factory=dict)
     """Values for the planners' settings, used where the user gives none."""
 

@@ -33,12 +33,15 @@ from pomdp_gym.domains.rocksample.model import (
 from ...rows import copy_row
 from .interface import Hints
 
-# Knowledge is a state with each rock's probability of being good, and then the tour's order.
+# Knowledge is a state with each rock's probability of being good, the tour's order, and the steps
+# left.
 
 SETTLED = 0.005
 """A rock this near to certain is not checked again."""
 PAIRS_AT_START, PAIRS_A_MOVE = 5_000_000, 40_000
 """The work of ordering the tour, in pairs of rocks."""
+NEAR_CAP = 30
+"""With fewer steps left, a tour keeps only the stops that it is sure to have time for."""
 
 
 class Tour(NamedTuple):
@@ -60,7 +63,7 @@ def hints(model: RockSample) -> Hints:
     tour = Tour(model.rules, model.discount, rocks, powers, np.zeros(count, int), np.zeros(count))
     probabilities = np.full(count, model.rules.good_probability)
     first = np.concatenate(
-        [model.layout.start, probabilities, np.argsort(rocks[:, 0], kind="stable")]
+        [model.layout.start, probabilities, np.argsort(rocks[:, 0], kind="stable"), [np.inf]]
     )
     _reorder(tour, first, PAIRS_AT_START // count**2)
     return Hints(
@@ -71,6 +74,7 @@ def hints(model: RockSample) -> Hints:
         value=tour_value,
         candidates=_candidates,
         ceiling=_ceiling,
+        counts_steps=True,
         settings={"exploration": 0.3 * model.rules.good_reward},
     )
 
@@ -88,6 +92,7 @@ def _review(tour: Tour, knowledge: Floats, belief: Belief) -> Floats:
 def _observe(tour: Tour, knowledge: Floats, action: int, observation: Integers) -> None:
     x, y = observation[SEEN_X], observation[SEEN_Y]
     knowledge[X], knowledge[Y] = x, y
+    knowledge[-1] -= 1
     if action == SAMPLE and tour.game.rock_at[x, y] != NO_ROCK:
         knowledge[FIRST_ROCK + tour.game.rock_at[x, y]] = 0.0
     elif action >= FIRST_CHECK:
@@ -114,14 +119,31 @@ def _candidates(tour: Tour, knowledge: Floats, allowed: Array) -> None:
 def tour_value(tour: Tour, knowledge: Floats) -> float:
     """The expected return of the best policy that takes the rocks in the tour's order."""
     count = 0
-    for rock in knowledge[FIRST_ROCK + len(tour.rocks) :]:
+    for rock in knowledge[FIRST_ROCK + len(tour.rocks) : -1]:
         if knowledge[FIRST_ROCK + int(rock)] > SETTLED:
             tour.stops[count] = rock
             count += 1
+    if knowledge[-1] < NEAR_CAP:
+        if knowledge[-1] < tour.game.size - knowledge[X]:
+            return 0.0
+        count = _keep_in_time(tour, int(knowledge[X]), int(knowledge[Y]), knowledge[-1], count)
     for stop in range(count - 1, -1, -1):
         x, y = tour.rocks[tour.stops[stop], 0], tour.rocks[tour.stops[stop], 1]
         tour.onward[stop] = _value_from(tour, knowledge, x, y, stop + 1, count)
     return _value_from(tour, knowledge, int(knowledge[X]), int(knowledge[Y]), 0, count)
+
+
+@compiled
+def _keep_in_time(tour: Tour, x: int, y: int, steps_left: float, count: int) -> int:
+    """Drop each stop that could leave too little time to reach the exit; give how many remain."""
+    kept = 0
+    for rock in tour.stops[:count]:
+        to_x, to_y = tour.rocks[rock, 0], tour.rocks[rock, 1]
+        steps = abs(to_x - x) + abs(to_y - y) + 3  # With two checks and a sample.
+        if steps + tour.game.size - to_x <= steps_left:
+            tour.stops[kept], x, y = rock, to_x, to_y
+            kept, steps_left = kept + 1, steps_left - steps
+    return kept
 
 
 @compiled
@@ -170,7 +192,7 @@ def _reorder(tour: Tour, knowledge: Floats, attempts: int) -> None:
     """Improve the tour's order by simulated annealing."""
     count, stream = len(tour.rocks), np.zeros(1, np.int64)
     current, trial = knowledge.copy(), knowledge.copy()
-    order = trial[FIRST_ROCK + count :]
+    order = trial[FIRST_ROCK + count : -1]
     value = best = -np.inf
     for attempt in range(attempts):
         trial_value = tour_value(tour, trial)

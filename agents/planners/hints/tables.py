@@ -1,6 +1,7 @@
 """Hints that follow from any model's tables: fully observed values, and QMDP as a policy."""
 
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,14 @@ from pomdp_gym.core.belief import Belief
 from pomdp_gym.core.jit import compiled
 from pomdp_gym.core.tabular import TableRules, TabularModel, add_posterior
 
-from ...solvers.mdp import ALMOST_ONE, StateValues, blind_values, continuations, solve_mdp
+from ...solvers.mdp import (
+    ALMOST_ONE,
+    StateValues,
+    action_values_by_steps_left,
+    blind_values_by_steps_left,
+    continuations,
+    solve_mdp,
+)
 from .interface import Hints
 
 MAX_SOLVED_PAIRS = 10**6
@@ -27,14 +35,14 @@ class Ceiling(NamedTuple):
 
 
 class Guide(NamedTuple):
-    """Knowledge is the probability of each state."""
+    """Knowledge is the probability of each state, and then the number of steps left."""
 
     tables: TableRules
     probability: Floats
     action_values: Floats
-    """[A, S] Upper bounds: the return of an action if the state is seen from then on."""
+    """[steps left − 1, A, S] Upper bounds: an action's return if the state is seen from then on."""
     blind_values: Floats
-    """[A, S] Lower bounds: the return of repeating one action for ever."""
+    """[steps left − 1, A, S] Lower bounds: the return of repeating one action."""
     values: Floats
     lowest_state: int
     moved: Floats
@@ -44,12 +52,17 @@ def hints(model: Model) -> Hints:
     states, actions = model.state_count, model.action_count or 0
     if states is None or states * actions > MAX_SOLVED_PAIRS or not model.state_format.is_scalar:
         return Hints()
-    action_values, values, _ = fully_observed(model)
+    values = fully_observed(model).values
     work = states * actions + len(model.tables.probability) // actions
     if not isinstance(model, TabularModel) or work > MAX_CARRIED_WORK:
         rules = Ceiling(int(model.state_format.low[0]), values)
         return Hints(rules=rules, ceiling=ceiling, overshoot=overshoot(model, values))
-    blind = blind_values(model.tables, model.discount, _horizon(model))
+    # The last step's values also stand for any more steps.
+    steps = np.count_nonzero(model.discount ** np.arange(MAX_HORIZON) > TOLERANCE)
+    action_values, blind = (
+        np.array(list(islice(by_steps_left(model.tables, min(model.discount, ALMOST_ONE)), steps)))
+        for by_steps_left in (action_values_by_steps_left, blind_values_by_steps_left)
+    )
     probability = model.tables.probability
     return Hints(
         rules=Guide(model.rules, probability, action_values, blind, values, 0, 0 * values),
@@ -57,6 +70,7 @@ def hints(model: Model) -> Hints:
         observe=_observe,
         policy=qmdp_action,
         candidates=_candidates,
+        counts_steps=True,
         ceiling=ceiling,
         overshoot=overshoot(model, values),
     )
@@ -91,14 +105,15 @@ def ceiling(rules: Ceiling, state: Integers) -> float:
 
 
 def _review(states: int, knowledge: Floats, belief: Belief) -> Floats:
-    return belief.marginal(0, states)
+    return np.append(belief.marginal(0, states), np.inf)
 
 
 @compiled
 def _observe(guide: Guide, belief: Floats, action: int, observation: Integers) -> None:
     moved = guide.moved
     total = add_posterior(guide.tables, guide.probability, belief, action, observation[0], moved)
-    for state in range(len(belief)):
+    belief[-1] -= 1
+    for state in range(len(moved)):
         if total > 0.0:
             belief[state] = moved[state] / total
         moved[state] = 0.0
@@ -107,16 +122,23 @@ def _observe(guide: Guide, belief: Floats, action: int, observation: Integers) -
 @compiled
 def qmdp_action(guide: Guide, belief: Floats, stream: Integers) -> int:
     """The action that would be best if the state were revealed after it."""
-    return _best_row(guide.action_values, belief)[0]
+    return _best_row(guide.action_values[_now(guide, belief)], belief)[0]
 
 
 @compiled
 def _candidates(guide: Guide, belief: Floats, allowed: Array) -> None:
     """Drop each action whose upper bound is below a lower bound on the belief's value."""
-    assured = _best_row(guide.blind_values, belief)[1]
+    assured = _best_row(guide.blind_values[_now(guide, belief)], belief)[1]
     for action in range(len(allowed)):
-        hoped = _expectation(guide.action_values[action], belief)
+        hoped = _expectation(guide.action_values[_now(guide, belief)][action], belief)
         allowed[action] = hoped >= assured - TOLERANCE * abs(assured)
+
+
+@compiled
+def _now(guide: Guide, belief: Floats) -> int:
+    """The index of the values for the steps that are left."""
+    steps = len(guide.action_values)
+    return steps - 1 if belief[-1] > steps else int(belief[-1]) - 1
 
 
 @compiled
@@ -132,6 +154,6 @@ def _best_row(values: Floats, belief: Floats) -> tuple[int, float]:
 @compiled
 def _expectation(values: Floats, belief: Floats) -> float:
     total = 0.0
-    for state in range(len(belief)):
+    for state in range(len(values)):
         total += belief[state] * values[state]
     return total

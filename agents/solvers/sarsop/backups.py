@@ -9,17 +9,14 @@ from .store import (
     allocate,
     belief_of,
     bounds_of,
-    inlined,
-    plain_flag,
-    plain_int,
     states_of,
     subroutine,
 )
 from .tree import open_branch, predict, successor
-from .upper import add_point, cut_upper, least_gain
+from .upper import add_point, cut_upper
 
 
-@inlined
+@subroutine
 def back_up(search: Search, index: int) -> None:
     """Improve both bounds at a node, from those of the beliefs that follow it."""
     pools, node = search.pools, search.pools.nodes[index]
@@ -29,43 +26,41 @@ def back_up(search: Search, index: int) -> None:
     upper = choices[optimistic_action(search, node)].upper
     if upper <= bounds.upper:
         bounds.upper = upper
-        if upper < node.backed_up - least_gain(search):
+        if upper < node.backed_up - search.least_gain:
             node.backed_up = upper
             add_point(search, index)
     if node.size == 1:
-        state, status = (
-            states_of(search.split, bounds.block)[pools.integers[node.places]],
-            search.status[0],
-        )
+        state = states_of(search.split, bounds.block)[pools.integers[node.places]]
+        status = search.status[0]
         status.corner_fall = max(status.corner_fall, search.corners[state] - bounds.upper)
         for action in range(len(choices)):
             known = min(choices[action].upper, bounds.upper)
             search.informed[state, action] = min(search.informed[state, action], known)
 
-    best, lower = plain_int(NONE), bounds.lower + least_gain(search)
+    best, lower = NONE, bounds.lower + search.least_gain
     for action in range(len(choices)):
         if choices[action].upper > lower:
-            choice = refresh_choice(search, node, action, plain_flag(True), plain_flag(False))
+            choice = refresh_choice(search, node, action, True, False)
             if choice.lower > lower:
                 best, lower = action, choice.lower
     if best != NONE:
         add_backed_up_vector(search, node, best)
 
 
-@inlined
+@subroutine
 def optimistic_action(search: Search, node: Any) -> int:
     """The action with the highest upper bound. Bounds only fall, so only leaders are refreshed."""
     choices = search.pools.choices[node.choices : node.choices + search.model.action_count]
     status = search.status[0]
     status.visit += 1
     while True:
-        leader = plain_int(0)
+        leader = 0
         for action in range(len(choices)):
             if choices[action].upper > choices[leader].upper:
                 leader = action
         if choices[leader].visit == status.visit:
             break
-        choice = refresh_choice(search, node, leader, plain_flag(False), plain_flag(True))
+        choice = refresh_choice(search, node, leader, False, True)
         choice.visit = status.visit
     return leader
 
@@ -81,8 +76,8 @@ def refresh_node(search: Search, node: Any) -> Any:
 
 
 @subroutine
-def refresh_choice(search: Search, node: Any, action: int, below: bool, above: bool) -> Any:
-    """Update either bound of an action, and give its record. See `search.successors` for more."""
+def refresh_choice(search: Search, node: Any, action: int, of_lower: bool, of_upper: bool) -> Any:
+    """Update an action's bounds, and give its record. Its beliefs stay in `search.successors`."""
     pools, after = search.pools, search.successors
     choice = pools.choices[node.choices + action]
     count = predict(search, node, action)
@@ -97,14 +92,14 @@ def refresh_choice(search: Search, node: Any, action: int, below: bool, above: b
     for slot in range(count):
         bounds = bounds_of(pools, choice.branches + slot)
         places, weights = successor(after, slot)
-        if below:
+        if of_lower:
             raise_lower(search, bounds, places, weights)
             lower += after.probability[slot] * bounds.lower
-        if above:
+        if of_upper:
             cut_upper(search, bounds, places, weights)
             upper += after.probability[slot] * bounds.upper
-    if below:
+    if of_lower:
         choice.lower = choice.reward + search.model.discount * lower
-    if above:
+    if of_upper:
         choice.upper = min(choice.upper, choice.reward + search.model.discount * upper)
     return choice

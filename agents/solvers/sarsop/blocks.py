@@ -4,14 +4,15 @@ Which block holds the belief is then a fully observed variable, whether the mode
 not, and vectors need only span a block (Ong, Png, Hsu and Lee, 2010).
 """
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from pomdp_gym.core.arrays import Array, Bools, Integers
 from pomdp_gym.core.jit import compiled, kernel
+from pomdp_gym.core.structs import Struct
 
-from .transitions import Transitions
+from .transitions import FlatModel
 
 UNREACHED = -1
 
@@ -22,7 +23,7 @@ WORTHWHILE_SHARE = 0.5
 MAX_VISITS_PER_STATE = 30
 
 
-class Blocks(NamedTuple):
+class Blocks(Struct):
     """Disjoint blocks, then one more for each start belief that straddles them."""
 
     first_member: Integers
@@ -37,8 +38,21 @@ class Blocks(NamedTuple):
     def states(self, block: int) -> Array:
         return self.members[self.first_member[block] : self.first_member[block + 1]]
 
+    def repeated(self, steps: int) -> "Blocks":
+        """These blocks at each step, over the states step · S + state."""
+        step, sizes = np.arange(steps, dtype=np.int32)[:, None], np.diff(self.first_member)
+        block_of = np.where(
+            self.block_of == UNREACHED, UNREACHED, self.block_of + step * len(sizes)
+        )
+        return Blocks(
+            np.concatenate([[0], np.tile(sizes, steps).cumsum()]),
+            (self.members + step * len(self.block_of)).ravel(),
+            block_of.ravel(),
+            np.tile(self.place_of, steps),
+        )
 
-class _Sets(NamedTuple):
+
+class _Sets(Struct):
     """Disjoint sets of states, and a queue of those whose successors have yet to be joined."""
 
     parent: Integers
@@ -49,10 +63,14 @@ class _Sets(NamedTuple):
     queue: Integers
     ends: Integers
     """How many sets have left the queue, and how many have entered it."""
+    members: Integers
+    """Room for the states of one set."""
+    witness: Integers
+    """[O, 2] For each observation, the last turn at which a state gave it, and that state."""
 
 
 def find_blocks(
-    model: Transitions, starts: list[Integers], declared: Integers
+    model: FlatModel, starts: list[Integers], declared: Integers
 ) -> tuple[Blocks, list[int]]:
     """The blocks, and the one for each start belief.
 
@@ -66,7 +84,18 @@ def find_blocks(
         _, leaders, groups = np.unique(declared, return_index=True, return_inverse=True)
         joined = leaders[groups] if declared.any() else np.arange(count)
         first_start = np.cumsum([0, *map(len, starts)])
-        found = _close_under_observation(model, joined, np.concatenate(starts), first_start)
+        found = np.zeros(count, np.int64)
+        sets = _Sets(
+            parent=np.arange(count),
+            next_member=np.arange(count),
+            reached=np.zeros(count, np.bool_),
+            queued=np.zeros(count, np.bool_),
+            queue=np.zeros(count, np.int64),
+            ends=np.zeros(2, np.int64),
+            members=np.zeros(count, np.int64),
+            witness=np.zeros((model.observation_count, 2), np.int64),
+        )
+        _close_under_observation(model, sets, joined, np.concatenate(starts), first_start, found)
         if declared.any() or np.bincount(found - UNREACHED)[1:].max(initial=0) <= (
             WORTHWHILE_SHARE * count
         ):
@@ -94,53 +123,45 @@ def find_blocks(
     return Blocks(first_member, members, block_of, place_of), start_blocks
 
 
-@kernel
+@partial(kernel, _nrt=False)
 def _close_under_observation(
-    model: Transitions, joined: Integers, start_states: Integers, first_start: Integers
-) -> Integers:
+    model: FlatModel,
+    sets: _Sets,
+    joined: Integers,
+    start_states: Integers,
+    first_start: Integers,
+    labels: Integers,
+) -> None:
     """Label each state by its set, joining the states that one history leaves possible."""
     count = model.state_count
-    sets = _Sets(
-        np.arange(count),
-        np.arange(count),
-        np.zeros(count, np.bool_),
-        np.zeros(count, np.bool_),
-        np.zeros(count, np.int64),
-        np.zeros(2, np.int64),
-    )
     for state in range(count):
         _join(sets, joined[state], state)
-    members, labels = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    witness = np.zeros(model.observation_count, np.int64)
-    witnessed_in = np.zeros(model.observation_count, np.int64)
     start = turn = visits = 0
     while start + 1 < len(first_start) or sets.ends[0] < sets.ends[1]:
         if start + 1 < len(first_start):
             sources = start_states[first_start[start] : first_start[start + 1]]
             start += 1
         else:
-            sources = members[: _take_set(sets, members)]
+            sources = sets.members[: _take_set(sets)]
         visits += len(sources)
         if visits > MAX_VISITS_PER_STATE * count:
             # Sets that keep growing end up as one.
-            return labels
+            return
         for action in range(model.action_count):
             turn += 1
             for state in sources:
                 pair = action * count + state
-                for arrival in model.arrival[
-                    model.first_outcome[pair] : model.first_outcome[pair + 1]
-                ]:
+                for outcome in range(model.first_outcome[pair], model.first_outcome[pair + 1]):
+                    arrival = model.arrival[outcome]
                     successor, row = model.arrival_state[arrival], model.arrival_row[arrival]
                     for entry in range(model.sensor.first[row], model.sensor.first[row + 1]):
-                        observation = model.sensor.column[entry]
-                        if witnessed_in[observation] != turn:
-                            witnessed_in[observation], witness[observation] = turn, successor
-                        _reach_together(sets, witness[observation], successor)
+                        witness = sets.witness[model.sensor.column[entry]]
+                        if witness[0] != turn:
+                            witness[0], witness[1] = turn, successor
+                        _reach_together(sets, witness[1], successor)
     for state in range(count):
         leader = _leader(sets.parent, state)
         labels[state] = leader if sets.reached[leader] else UNREACHED
-    return labels
 
 
 @compiled
@@ -172,9 +193,9 @@ def _reach_together(sets: _Sets, first: int, second: int) -> None:
 
 
 @compiled
-def _take_set(sets: _Sets, members: Integers) -> int:
+def _take_set(sets: _Sets) -> int:
     """List the states of the next set in the queue, and give their number."""
-    leader = sets.queue[sets.ends[0] % len(sets.queue)]
+    leader, members = sets.queue[sets.ends[0] % len(sets.queue)], sets.members
     sets.ends[0] += 1
     sets.queued[leader] = False
     if sets.parent[leader] != leader:

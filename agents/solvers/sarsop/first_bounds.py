@@ -1,61 +1,70 @@
 """The bounds that the search starts from. Both are valid however early they are cut short."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from pomdp_gym.core.arrays import Floats, Integers
+from pomdp_gym.core.arrays import Floats
 from pomdp_gym.core.jit import kernel
 
-from .store import subroutine
-from .transitions import Transitions
+from ..budget import Budget
+from .store import NONE, Scratch, subroutine
+from .transitions import FlatModel
 
 RELATIVE_TOLERANCE = 1e-10
 MAX_WORK = 10**9
 SLICE_WORK = 10**6
 
 
-def blind_values(model: Transitions, hurry: Callable[[], bool]) -> Floats:
+def blind_bound(model: FlatModel, budget: Budget) -> Floats:
     """[A, S] Lower bounds on the return of repeating one action for ever."""
     rewards = model.reward.reshape(model.action_count, model.state_count)
     floors = np.minimum(rewards.min(axis=1), 0) / (1 - model.discount)
     values: Floats = np.repeat(floors[:, None], model.state_count, axis=1)
     sweep_work = len(model.arrival) + len(model.reward)
     sweeps = 1 + SLICE_WORK // sweep_work
-    tolerance = RELATIVE_TOLERANCE * np.abs(rewards).max()
+    tolerance = min(RELATIVE_TOLERANCE * np.abs(rewards).max(), budget.precision)
     unsettled = list(range(model.action_count))
     for _ in range(1 + MAX_WORK // (sweeps * sweep_work)):
         unsettled = [a for a in unsettled if _raise_blind(model, a, values[a], sweeps) > tolerance]
-        if not unsettled or hurry():
+        if not unsettled or budget.is_over():
             break
     return values
 
 
-def informed_values(
-    model: Transitions, terminates: bool | np.bool_, hurry: Callable[[], bool]
-) -> Floats:
+def informed_bound(model: FlatModel, scratch: Scratch, terminates: bool, budget: Budget) -> Floats:
     """[S, A] The fast informed upper bound on each action's value (Hauskrecht, 2000)."""
-    values = np.zeros((model.state_count, model.action_count))
-    swept, best = np.empty_like(values), np.zeros(model.state_count)
-    sums = np.zeros((model.observation_count, model.action_count))
-    seen = np.zeros(2 * model.observation_count, np.int64)
-    future = model.discount / (1 - model.discount)
+    values, swept = np.zeros((2, model.state_count, model.action_count))
+    future, work = model.discount / (1 - model.discount), 0
     tolerance = RELATIVE_TOLERANCE * np.abs(model.reward).max() / (1 - model.discount)
-    work = 0
+    tolerance = min(tolerance, budget.precision)
     while True:
-        least, most, cost = _sweep_informed(model, values, swept, best, sums, seen)
+        least, most, cost = sweep_informed(model, values, swept, scratch)
         values, swept = swept, values
         if terminates:
             least, most = min(least, 0.0), max(most, 0.0)
         work += max(cost, SLICE_WORK // 100)
-        if future * (most - least) <= tolerance or work > MAX_WORK or hurry():
+        if future * (most - least) <= tolerance or work > MAX_WORK or budget.is_over():
             # No later sweep can add more than the last did, discounted (MacQueen, 1966).
             ceiling = max(model.reward.max(), 0) / (1 - model.discount)
             return np.minimum(values + future * most, ceiling)
 
 
-@kernel
-def _raise_blind(model: Transitions, action: int, values: Floats, sweeps: int) -> float:
+def informed_bound_by_step(
+    model: FlatModel, scratch: Scratch, horizon: int, budget: Budget
+) -> Floats:
+    """[horizon · S, A] The same bound at each step of a horizon."""
+    values, most = np.zeros((horizon + 1, model.state_count, model.action_count)), None
+    for step in reversed(range(horizon)):
+        if most is None or not budget.is_over():
+            most = sweep_informed(model, values[step + 1], values[step], scratch)[1]
+        else:
+            values[step] = values[step + 1] + max(most, 0.0)
+    return values[:horizon].reshape(-1, model.action_count)
+
+
+@partial(kernel, _nrt=False)
+def _raise_blind(model: FlatModel, action: int, values: Floats, sweeps: int) -> float:
     """Sweep in place, solving exactly for the probability of staying put; give the last change."""
     change = 0.0
     for _ in range(sweeps):
@@ -77,24 +86,14 @@ def _raise_blind(model: Transitions, action: int, values: Floats, sweeps: int) -
     return change
 
 
-@kernel
-def _sweep_informed(
-    model: Transitions, values: Floats, swept: Floats, best: Floats, sums: Floats, seen: Integers
-) -> tuple[float, float, int]:
-    return sweep_informed(model, values, swept, best, sums, seen)
-
-
-@subroutine
+@partial(kernel, _nrt=False)
 def sweep_informed(
-    model: Transitions, values: Floats, swept: Floats, best: Floats, sums: Floats, seen: Integers
+    model: FlatModel, values: Floats, swept: Floats, scratch: Scratch
 ) -> tuple[float, float, int]:
-    """Back `values` up into `swept`; give the least and greatest change, and the work done.
-
-    The other arguments are scratch: [S], [O, A] of zeros, and [2·O] of zeros.
-    """
+    """Back [S, A] `values` up into `swept`; give the least and greatest change, and the work."""
+    best, sums = scratch.best, scratch.sums
     for state in range(model.state_count):
         best[state] = highest(values[state])
-    listed, is_listed = seen[: model.observation_count], seen[model.observation_count :]
     least, most, work = np.inf, -np.inf, len(model.reward)
     for state in range(model.state_count):
         for action in range(model.action_count):
@@ -109,17 +108,18 @@ def sweep_informed(
                     break
                 for entry in range(model.sensor.first[row], model.sensor.first[row + 1]):
                     observation = model.sensor.column[entry]
-                    if not is_listed[observation]:
-                        is_listed[observation], listed[count] = 1, observation
+                    if scratch.column_of[observation] == NONE:
+                        scratch.column_of[observation], scratch.answered[count] = 0, observation
                         count += 1
                     probability = model.probability[outcome] * model.sensor.value[entry]
                     for then in range(model.action_count):
                         sums[observation, then] += probability * values[successor, then]
                     work += model.action_count
-            for observation in listed[:count]:
+            for observation in scratch.answered[:count]:
                 future += highest(sums[observation])
-                sums[observation, :] = 0.0
-                is_listed[observation] = 0
+                for then in range(model.action_count):
+                    sums[observation, then] = 0.0
+                scratch.column_of[observation] = NONE
             value = model.reward[pair] + model.discount * future
             change, swept[state, action] = value - values[state, action], value
             least, most = min(least, change), max(most, change)

@@ -1,14 +1,14 @@
 """The lower bound: for each block, alpha vectors that some plan is sure to earn."""
 
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from pomdp_gym.core.arrays import Array, Floats
+from pomdp_gym.core.jit import intrinsic
 
 from .store import (
     CACHE_LINE,
@@ -18,9 +18,8 @@ from .store import (
     allocate,
     bounds_of,
     enter_epoch,
-    inlined,
+    int64,
     move_to_larger,
-    plain_int,
     states_of,
     subroutine,
 )
@@ -49,8 +48,12 @@ def _type_score_tile(_: Any, *arrays: Any) -> Any:
     return types.none(types.StarArgTuple.from_types(arrays)), generate
 
 
-_score_tile: Callable[[Floats, Array, Floats, Floats], None] = intrinsic(_type_score_tile)
-"""`_score_tile(tile, places, weights, scores)`: scores = Σ weights[i] · tile's row places[i]."""
+def _score_tile_in_python(tile: Floats, places: Array, weights: Floats, scores: Floats) -> None:
+    """Fill `scores` with a belief's value under each of the vectors in a tile."""
+    scores[:TILE] = weights @ tile[TILE * places[:, None] + np.arange(TILE)]
+
+
+_score_tile = intrinsic(_type_score_tile, _score_tile_in_python)
 
 
 @subroutine
@@ -80,8 +83,8 @@ def add_backed_up_vector(search: Search, node: Any, action: int) -> None:
     """Add the plan that takes an action, then follows the best vector for each observation."""
     model, split, pools, sensor = search.model, search.split, search.pools, search.model.sensor
     bounds, choice = pools.branches[node.bounds], pools.choices[node.choices + action]
-    column, scratch = free_column(search, plain_int(bounds.block)), search.scratch
-    count = work = plain_int(0)
+    column, scratch = free_column(search, int64(bounds.block)), search.scratch
+    count = work = 0
     for branch in range(choice.branches, choice.branches + choice.branch_count):
         _answer(search, count, pools.branches[branch].observation, bounds_of(pools, branch).plan)
         count += 1
@@ -105,19 +108,19 @@ def add_backed_up_vector(search: Search, node: Any, action: int) -> None:
     for observation in scratch.answered[:count]:
         scratch.column_of[observation] = NONE
     search.status[0].work += work
-    bounds.plan = admit_vector(search, plain_int(bounds.block), action, count)
+    bounds.plan = admit_vector(search, int64(bounds.block), action, count)
     bounds.lower = choice.lower
 
 
-@inlined
+@subroutine
 def _answer(search: Search, position: int, observation: int, plan: int) -> None:
-    """Note the plan that the new one goes on with after an observation."""
+    """Note the plan that follows the new one after an observation."""
     scratch = search.scratch
     scratch.answered[position], scratch.followers[position] = observation, plan
     scratch.column_of[observation] = column_of(search, search.pools.plans[plan])
 
 
-@inlined
+@subroutine
 def column_of(search: Search, plan: Any) -> int:
     column: int = search.pools.vectors[search.blocks[plan.block].vectors + plan.vector].column
     return column
@@ -137,7 +140,8 @@ def free_column(search: Search, index: int) -> int:
         size = TILE * len(states_of(search.split, index))
         status.used_bytes += -status.used_bytes % CACHE_LINE
         tile = allocate(status, pools.reals, size)
-        pools.reals[tile : tile + size] = 0.0
+        for entry in range(tile, tile + size):
+            pools.reals[entry] = 0.0
         for lane in range(TILE):
             pools.vectors[block.vectors + block.columns + lane].column = tile + lane
         block.columns += TILE
@@ -147,9 +151,9 @@ def free_column(search: Search, index: int) -> int:
 
 @subroutine
 def admit_vector(search: Search, number: int, action: int, follower_count: int) -> int:
-    """Count in the vector just written, and give its plan. Its followers are in the scratch."""
+    """Make a plan for the vector just written, with `scratch.followers`, and give its index."""
     pools, status, block = search.pools, search.status[0], search.blocks[number]
-    index = allocate(status, pools.plans, plain_int(1))
+    index = allocate(status, pools.plans, 1)
     plan, vector = pools.plans[index], pools.vectors[block.vectors + block.vector_count]
     plan.then = allocate(status, pools.links, max(follower_count, 1))
     for link in range(follower_count):

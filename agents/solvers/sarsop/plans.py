@@ -1,19 +1,22 @@
 """Prune the lower bound, such that acting on the vectors that are left still earns it.
 
-The search goes on with only the vectors that are best at some node. But such a vector is the value
-of a plan, and a policy that lacks the plan's later steps can fall far short of it. So those steps
-are retired, not dropped, unless a vector in use is as good in every state.
+The search needs only the active vectors: those that are best at some node. But a vector is the
+value of a plan, and a policy that lacks the plan's later steps can fall far short of it. So the
+vectors of those steps are retired (kept for the policy, but not searched), unless an active vector
+is as good in every state.
 """
 
 from typing import Any
 
 from .lower import column_of
-from .store import NONE, TILE, Search, inlined, states_of, subroutine
+from .store import NONE, TILE, Search, states_of, subroutine
+
+NEEDED, RETIRED = range(2)
 
 
 @subroutine
 def prune_vectors(search: Search) -> None:
-    """Sort each block into retired vectors and those in use. Every node must be up to date."""
+    """Sort each block into retired and active vectors. Every node must be up to date."""
     pools, status = search.pools, search.status[0]
     waiting, index = NONE, status.newest_node
     while index != NONE:
@@ -29,7 +32,7 @@ def prune_vectors(search: Search) -> None:
         plan = pools.plans[waiting]
         waiting = plan.next_to_visit
         if plan.vector != NONE and plan.best_in != status.epoch:
-            _find_stand_in(search, plan)
+            _replace_if_dominated(search, plan)
         for link in pools.links[plan.then : plan.then + plan.then_count]:
             waiting = _need(search, link, waiting)
         status.work += 20 * (1 + plan.then_count)
@@ -43,9 +46,9 @@ def prune_vectors(search: Search) -> None:
         index = pools.nodes[index].older
 
 
-@inlined
+@subroutine
 def _need(search: Search, index: int, waiting: int) -> int:
-    """Put a plan on top of the stack of those to visit, unless it has been; give the top."""
+    """Push a plan on the stack of those to visit, unless it was pushed before; give the top."""
     plan = search.pools.plans[index]
     if plan.needed_in != search.status[0].epoch:
         plan.needed_in, plan.next_to_visit = search.status[0].epoch, waiting
@@ -53,9 +56,9 @@ def _need(search: Search, index: int, waiting: int) -> int:
     return waiting
 
 
-@inlined
-def _find_stand_in(search: Search, plan: Any) -> None:
-    """Replace a plan by one in use that is as good in every state, if there is one."""
+@subroutine
+def _replace_if_dominated(search: Search, plan: Any) -> None:
+    """Replace a plan by an active one that is as good in every state, if there is one."""
     pools, status, block = search.pools, search.status[0], search.blocks[plan.block]
     column, size = column_of(search, plan), len(states_of(search.split, plan.block))
     # A retired vector has been compared with the older ones already.
@@ -74,37 +77,40 @@ def _find_stand_in(search: Search, plan: Any) -> None:
             break
 
 
-@inlined
+@subroutine
 def _sort_block(search: Search, number: int) -> None:
-    """Partition a block's vectors, with few moves, into retired ones, those in use and waste."""
-    pools, status, block = search.pools, search.status[0], search.blocks[number]
-    vectors, size = pools.vectors[block.vectors :], len(states_of(search.split, number))
-    end = block.vector_count
-    for before_waste in (True, False):
-        first = 0
-        while first < end:
-            if _goes_first(search, vectors[first], before_waste):
-                first += 1
-                continue
-            end -= 1
-            if end > first and _goes_first(search, vectors[end], before_waste):
-                one, other = vectors[first], vectors[end]
-                one.plan, other.plan = other.plan, one.plan
-                for offset in range(0, TILE * size, TILE):
-                    left, right = one.column + offset, other.column + offset
-                    pools.reals[left], pools.reals[right] = pools.reals[right], pools.reals[left]
-                status.work += 5 * size
-        if before_waste:
-            block.vector_count = block.compared = end
-    block.retired = end
+    """Put a block's retired vectors first and its active ones next, and drop the rest."""
+    pools, block = search.pools, search.blocks[number]
+    block.vector_count = block.compared = _partition(search, number, block.vector_count, NEEDED)
+    block.retired = _partition(search, number, block.vector_count, RETIRED)
     for position in range(block.vector_count):
-        pools.plans[vectors[position].plan].vector = position
-    status.work += 20 * (1 + block.vector_count)
+        pools.plans[pools.vectors[block.vectors + position].plan].vector = position
+    search.status[0].work += 20 * (1 + block.vector_count)
 
 
-@inlined
-def _goes_first(search: Search, vector: Any, before_waste: bool) -> bool:
+@subroutine
+def _partition(search: Search, number: int, end: int, kind: int) -> int:
+    """Among a block's first `end` vectors, swap those of a kind to the front; give their count."""
+    pools, size = search.pools, len(states_of(search.split, number))
+    vectors, first = pools.vectors[search.blocks[number].vectors :], 0
+    while first < end:
+        if _is_of_kind(search, vectors[first], kind):
+            first += 1
+            continue
+        end -= 1
+        if end > first and _is_of_kind(search, vectors[end], kind):
+            one, other = vectors[first], vectors[end]
+            one.plan, other.plan = other.plan, one.plan
+            for offset in range(0, TILE * size, TILE):
+                left, right = one.column + offset, other.column + offset
+                pools.reals[left], pools.reals[right] = pools.reals[right], pools.reals[left]
+            search.status[0].work += 5 * size
+    return end
+
+
+@subroutine
+def _is_of_kind(search: Search, vector: Any, kind: int) -> bool:
     plan, epoch = search.pools.plans[vector.plan], search.status[0].epoch
-    return bool(
-        plan.needed_in == epoch and plan.vector != NONE if before_waste else plan.best_in != epoch
-    )
+    if kind == NEEDED:
+        return bool(plan.needed_in == epoch and plan.vector != NONE)
+    return bool(plan.best_in != epoch)

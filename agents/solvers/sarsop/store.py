@@ -1,101 +1,96 @@
 """The search's records. All that grow share one arena, whose size is the memory cap.
 
 Each pool is a view of the whole arena as one type, and records name each other by their index in
-their pool. A belief is two arrays: places in its block, and their weights.
+their pool. A state's place is its position in its block. A belief is two arrays: places, and their
+weights.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
-import numba
 import numpy as np
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
-from pomdp_gym.core.jit import F
+from pomdp_gym.core.jit import F, compiled
+from pomdp_gym.core.structs import Struct, record
 
 from .blocks import Blocks
-from .transitions import Transitions
+from .transitions import FlatModel
 
 NONE = -1
 TILE = 32
-"""Vectors are stored this many abreast, so that one pass over a belief scores them all."""
+"""Vectors are stored in tiles of [places, TILE], so that one pass over a belief scores a tile."""
 PROBES = 4
 CACHE_LINE = 64
 
-# Numba compiles a function anew for each constant and each width of integer that it is passed.
-plain_int = cast(Callable[[int], int], np.int64)
-plain_flag = cast(Callable[[bool], bool], np.bool_)
+# Numba compiles a function anew for each width of integer that it is passed.
+int64 = cast(Callable[[int], int], np.int64)
 
-
-def _record(**fields: Any) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)
-
-
-BRANCH = _record(
+BRANCH = record(
     probability="f8",
     lower="f8",
     upper="f8",
-    saving="f8",  # How far below the corners the best point has brought the upper bound.
+    saving="f8",  # How far below the corners' value the best point puts the upper bound.
     node="i8",  # NONE until a trial comes this way.
-    plan="i8",  # The one that gives `lower`.
+    plan="i8",  # The plan whose vector gives `lower`.
     observation="i4",
     block="i4",
-    vectors_seen="i4",
+    vectors_seen="i4",  # How many of the block's vectors, and points, the bounds allow for.
     points_seen="i4",
-    epoch="i4",  # The two counts hold only until the next pruning.
+    epoch="i4",  # The number of prunings when those were counted. A pruning renumbers both.
 )
 """The belief after an action and an observation, with its bounds."""
 
-CHOICE = _record(reward="f8", lower="f8", upper="f8", branches="i8", branch_count="i8", visit="i8")
+CHOICE = record(reward="f8", lower="f8", upper="f8", branches="i8", branch_count="i8", visit="i8")
 """An action at a node. Its branches are made when first needed."""
 
-NODE = _record(
+NODE = record(
     bounds="i8",  # The branch that first led here, whose bounds all others share.
     places="i8",
     weights="i8",
     choices="i8",
-    same_hash="i8",
-    older="i8",
+    same_hash="i8",  # The next node in its hash bucket.
+    older="i8",  # The next in the list of all nodes.
     backed_up="f8",  # The upper bound from this node's own last useful backup.
     size="i4",
     point="i4",
 )
 """A belief that a trial has visited."""
 
-POINT = _record(saving="f8", node="i8", place=("i4", PROBES), inverse=("f8", PROBES))
+POINT = record(saving="f8", node="i8", place=("i4", PROBES), inverse=("f8", PROBES))
 """A node as a point of the upper bound, with its likeliest states to rule it out quickly."""
 
-VECTOR = _record(column="i8", plan="i8")
+VECTOR = record(column="i8", plan="i8")
 """An alpha vector, whose value at a place is `reals[column + TILE · place]`."""
 
-PLAN = _record(
-    then="i8",  # Its links: the plans that it goes on with.
-    next_to_visit="i8",
+PLAN = record(
+    then="i8",  # The first of its `links`: the plans that follow it, one for each observation.
+    next_to_visit="i8",  # The stack of plans that a pruning has yet to visit.
     total="f8",  # The sum of its vector.
     then_count="i4",
     action="i4",
     block="i4",
-    vector="i4",  # NONE once a better plan, its only link, stands in for it.
+    vector="i4",  # NONE once a better plan replaces it. That plan is then its only link.
     best_in="i4",  # The last epoch that ended with it best at some node.
-    needed_in="i4",  # The last that ended with such a plan leading to it.
+    needed_in="i4",  # The last epoch that ended with it best, or following one that was.
     is_blind="?",
 )
-"""What a vector is the value of. Plans stay put when pruning moves their vectors."""
+"""An action and the plans that follow it. It keeps its index when pruning moves its vector."""
 
-BLOCK = _record(
+BLOCK = record(
     vectors="i8",
     vector_count="i8",
-    retired="i8",  # So many first vectors are kept only because other plans go on with them.
+    retired="i8",  # The vectors before this index are best at no node, but follow one that is.
     compared="i8",  # The number of vectors after the last pruning.
     vector_room="i8",
-    columns="i8",  # How many vector records have a column to write in.
+    columns="i8",  # How many vectors the tiles allocated so far can hold.
     points="i8",
     point_count="i8",
     point_room="i8",
     all_round="i8",  # The plan with the highest total, for observations that a backup never met.
 )
 
-STATUS = _record(
+STATUS = record(
     used_bytes="i8",
     work="i8",  # Counted in units of about a nanosecond, so that a search replays exactly.
     backups="i8",
@@ -114,11 +109,12 @@ STATUS = _record(
     cursor="i8",  # The next node that pruning will bring up to date.
     pruning_began="i8",
     pruning_due="i8",
-    pruned_at="i8",  # The number of backups at the last one.
+    pruned_at="i8",  # The number of backups at the last pruning.
 )
+"""All that the search needs in order to go on after a pause."""
 
 
-class Starts(NamedTuple):
+class Starts(Struct):
     """The belief after each first observation."""
 
     probability: Floats
@@ -129,7 +125,7 @@ class Starts(NamedTuple):
     branch: Integers
 
 
-class Pools(NamedTuple):
+class Pools(Struct):
     integers: Array
     reals: Floats
     branches: Array
@@ -141,7 +137,7 @@ class Pools(NamedTuple):
     links: Integers
 
 
-class Successors(NamedTuple):
+class Successors(Struct):
     """The beliefs after one action, by observation, and the scratch that makes them."""
 
     observation: Integers
@@ -158,7 +154,7 @@ class Successors(NamedTuple):
     """[arrivals] Zero between uses."""
 
 
-class Scratch(NamedTuple):
+class Scratch(Struct):
     dense: Floats
     """[largest block] Zero between uses."""
     scores: Floats
@@ -170,13 +166,15 @@ class Scratch(NamedTuple):
     followers: Integers
     """[O] The plans that those lead to."""
     swept: Floats
+    """[S, A] The informed bound after a sweep."""
     best: Floats
+    """[S or more]"""
     sums: Floats
-    seen: Integers
+    """[O, A] Zero between uses."""
 
 
-class Search(NamedTuple):
-    model: Transitions
+class Search(Struct):
+    model: FlatModel
     split: Blocks
     pools: Pools
     successors: Successors
@@ -189,13 +187,15 @@ class Search(NamedTuple):
     informed: Floats
     """[S, A] Upper bounds on each action's value in a known state."""
     corners: Floats
-    """[S] Their maxima, as they stood at the last pruning."""
+    """[S] The value of each known state: `informed`'s maxima, as they stood at the last pruning."""
     blind: Floats
     """[A, S] The first alpha vectors."""
     starts: Starts
     path: Integers
     stream: Integers
     precision: float
+    least_gain: float
+    """The smallest change of a bound that is worth a new vector or point."""
 
 
 class ArenaFullError(Exception):
@@ -203,18 +203,13 @@ class ArenaFullError(Exception):
 
 
 def subroutine(function: F) -> F:
-    """Compile a function that only compiled code calls, and that makes no arrays.
-
-    It counts no references, which for the dozens of arrays in a `Search` would cost more than
-    most of these functions do.
-    """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(F, numba.njit(_nrt=False, **options)(function))
+    """Compile a function that makes no arrays, and so need count no references to them."""
+    return compiled(function, _nrt=False, forceinline=False)
 
 
 def inlined(function: F) -> F:
-    """Compile a function that gives slices, which a subroutine cannot, into each of its callers."""
-    return cast(F, numba.njit(inline="always")(function))
+    """Compile a function that returns slices, which a subroutine cannot, into each caller."""
+    return compiled(function, inline="always")
 
 
 def make_pools(size: int) -> Pools:

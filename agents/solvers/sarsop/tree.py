@@ -13,14 +13,14 @@ from .store import (
     allocate,
     belief_of,
     inlined,
-    plain_int,
     states_of,
     subroutine,
 )
 
 SAME_BELIEF = 1e-12
-"""Beliefs this close in total are one, and lighter states are dropped: an error near rounding."""
+"""Beliefs within this L1 distance share a node."""
 NEGLIGIBLE = 1e-15
+"""States less likely than this are dropped from a node's belief."""
 HASH_RESOLUTION = 1e9
 GOLDEN_RATIO = 0.6180339887498949
 
@@ -64,10 +64,8 @@ def predict(search: Search, node: Any, action: int) -> int:
     for arrival in after.arrivals[:reached]:
         row, place = model.arrival_row[arrival], search.split.place_of[model.arrival_state[arrival]]
         for entry in range(sensor.first[row], sensor.first[row + 1]):
-            slot, mass = (
-                after.slot_of[sensor.column[entry]],
-                after.mass[arrival] * sensor.value[entry],
-            )
+            slot = after.slot_of[sensor.column[entry]]
+            mass = after.mass[arrival] * sensor.value[entry]
             if mass > 0.0:
                 after.places[after.end[slot]] = place
                 after.weights[after.end[slot]] = mass / after.probability[slot]
@@ -147,7 +145,7 @@ def _holds(search: Search, node: Any, block: int) -> bool:
 def _new_node(search: Search, branch: int, places: Array) -> int:
     """A node for the belief that is spread out in the scratch."""
     model, pools, status, dense = search.model, search.pools, search.status[0], search.scratch.dense
-    index = allocate(status, pools.nodes, plain_int(1))
+    index = allocate(status, pools.nodes, 1)
     node = pools.nodes[index]
     node.choices = allocate(status, pools.choices, model.action_count)
     node.weights = allocate(status, pools.reals, len(places))

@@ -6,6 +6,7 @@ mostly follows the lower bound's and goes deeper, to the beliefs that the policy
 A corner trial is a gap trial from a known state, since the upper bound rests on those values.
 """
 
+from functools import partial
 from typing import Any
 
 from pomdp_gym.core.arrays import Array, Floats, Integers
@@ -22,10 +23,9 @@ from .store import (
     allocate,
     belief_of,
     bounds_of,
-    inlined,
-    plain_flag,
-    plain_int,
+    int64,
     states_of,
+    subroutine,
 )
 from .tree import attach_node, open_branch, successor
 from .upper import prune_points, tighten_corners
@@ -43,9 +43,12 @@ STEP_WORK = 1000
 MAX_CORNER_PRICE = 256.0
 
 
-@kernel
-def advance(search: Search, work: int, backups: int) -> bool:
-    """Search until so much work or so many backups are done in all; say if the bounds have met."""
+@partial(kernel, _nrt=False)
+def advance(search: Search, weights: Floats, work: int, backups: int) -> bool:
+    """Search until so much work or so many backups are done in all; say if the bounds have met.
+
+    The gap to close is the mean of those at the start beliefs, by their `weights`.
+    """
     status = search.status[0]
     while status.work < work and status.backups < backups:
         status.work += STEP_WORK
@@ -58,12 +61,12 @@ def advance(search: Search, work: int, backups: int) -> bool:
             _prune(search)
         elif status.phase == PLANTING:
             _plant(search)
-        elif not _begin_trial(search):
+        elif not _begin_trial(search, weights):
             return True
     return False
 
 
-@inlined
+@subroutine
 def _plant(search: Search) -> None:
     """Give each block the blind vectors, and make a node for each start belief."""
     pools, status, starts = search.pools, search.status[0], search.starts
@@ -73,23 +76,23 @@ def _plant(search: Search) -> None:
             column = free_column(search, block)
             for place in range(len(states)):
                 pools.reals[column + TILE * place] = search.blind[action, states[place]]
-            pools.plans[admit_vector(search, block, action, plain_int(0))].is_blind = True
+            pools.plans[admit_vector(search, block, action, 0)].is_blind = True
     for start in range(len(starts.block)):
         first, end = starts.first[start], starts.first[start + 1]
-        branch = starts.branch[start] = allocate(status, pools.branches, plain_int(1))
+        branch = starts.branch[start] = allocate(status, pools.branches, 1)
         open_branch(pools.branches[branch], starts.block[start], starts.probability[start])
         attach_node(search, branch, starts.places[first:end], starts.weights[first:end])
     _begin_pruning(status)
 
 
-@inlined
-def _begin_trial(search: Search) -> bool:
+@subroutine
+def _begin_trial(search: Search, weights: Floats) -> bool:
     """Choose the next trial's kind, start and depth; say if there is more to do."""
     pools, status = search.pools, search.status[0]
     root, gap = NONE, 0.0
     for start, branch in enumerate(search.starts.branch):
         bounds = bounds_of(pools, branch)
-        weight = search.starts.probability[start] * (bounds.upper - bounds.lower)
+        weight = weights[start] * (bounds.upper - bounds.lower)
         gap += weight
         if weight > 0 and uniform(search.stream) * gap <= weight:
             root = branch
@@ -108,28 +111,28 @@ def _begin_trial(search: Search) -> bool:
     return True
 
 
-@inlined
+@subroutine
 def _corner_branch(search: Search, state: int) -> int:
     """A branch to the belief that is certain of a state."""
     after = search.successors
-    branch = allocate(search.status[0], search.pools.branches, plain_int(1))
-    open_branch(search.pools.branches[branch], plain_int(search.split.block_of[state]), 1.0)
+    branch = allocate(search.status[0], search.pools.branches, 1)
+    open_branch(search.pools.branches[branch], int64(search.split.block_of[state]), 1.0)
     after.places[0], after.weights[0] = search.split.place_of[state], 1.0
     attach_node(search, branch, after.places[:1], after.weights[:1])
     return branch
 
 
-@inlined
+@subroutine
 def _descend(search: Search) -> None:
     """Extend the trial by one belief, or turn it round."""
     pools, status = search.pools, search.status[0]
     node = pools.nodes[search.path[status.depth]]
     bounds = refresh_node(search, node)
     if status.kind == POLICY_TRIAL and not bernoulli(search.stream, EXPLORATION):
-        action = plain_int(pools.plans[bounds.plan].action)
+        action = int64(pools.plans[bounds.plan].action)
     else:
         action = optimistic_action(search, node)
-    choice = refresh_choice(search, node, action, plain_flag(True), plain_flag(True))
+    choice = refresh_choice(search, node, action, True, True)
     status.threshold /= search.model.discount
     slot = _draw_branch(search, choice, status.threshold)
     if slot == NONE or status.depth + 1 == len(search.path):
@@ -147,7 +150,7 @@ def _descend(search: Search) -> None:
         status.corner = states_of(search.split, branch.block)[place]
 
 
-@inlined
+@subroutine
 def _draw_branch(search: Search, choice: Any, threshold: float) -> int:
     """A branch, in proportion to its probability times its gap beyond the threshold; or NONE."""
     drawn, total = NONE, 0.0
@@ -162,7 +165,7 @@ def _draw_branch(search: Search, choice: Any, threshold: float) -> int:
     return drawn
 
 
-@inlined
+@subroutine
 def _draw_place(stream: Integers, places: Array, weights: Floats) -> int:
     left, entry = uniform(stream), 0
     while entry + 1 < len(places) and left > weights[entry]:
@@ -171,7 +174,7 @@ def _draw_place(stream: Integers, places: Array, weights: Floats) -> int:
     return int(places[entry])
 
 
-@inlined
+@subroutine
 def _step_back(status: Any) -> None:
     status.backups += 1
     status.depth -= 1
@@ -183,12 +186,12 @@ def _step_back(status: Any) -> None:
             _begin_pruning(status)
 
 
-@inlined
+@subroutine
 def _begin_pruning(status: Any) -> None:
     status.phase, status.cursor, status.pruning_began = PRUNING, status.newest_node, status.work
 
 
-@inlined
+@subroutine
 def _prune(search: Search) -> None:
     """Bring one more node up to date; after the last, drop the vectors and points not in use."""
     status = search.status[0]

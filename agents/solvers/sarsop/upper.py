@@ -72,7 +72,8 @@ def cut_upper(search: Search, bounds: Any, places: Array, weights: Floats) -> No
 @subroutine
 def _informed_value(search: Search, states: Array, places: Array, weights: Floats) -> float:
     sums = search.scratch.scores[: search.model.action_count]
-    sums[:] = 0.0
+    for action in range(len(sums)):
+        sums[action] = 0.0
     for entry in range(len(places)):
         state = states[places[entry]]
         for action in range(len(sums)):
@@ -123,7 +124,7 @@ def add_point(search: Search, index: int) -> None:
     for entry in range(len(places)):
         at_corners += weights[entry] * search.corners[states[places[entry]]]
         if 1.1 * weights[entry] > ranks[weakest]:
-            # Ties are shaken up, since neighbouring states tend to tell the same story.
+            # Break ties at random, since neighbouring states would rule out the same beliefs.
             rank = weights[entry] * (1 + 0.1 * scatter(index + places[entry]))
             if rank > ranks[weakest]:
                 point.place[weakest], point.inverse[weakest] = places[entry], 1 / weights[entry]
@@ -139,9 +140,7 @@ def tighten_corners(search: Search) -> None:
     """Spread what backups have learned about known states, and make those values the corners."""
     scratch, informed, status = search.scratch, search.informed, search.status[0]
     for _ in range(CORNER_SWEEPS):
-        status.work += sweep_informed(
-            search.model, informed, scratch.swept, scratch.best, scratch.sums, scratch.seen
-        )[2]
+        status.work += sweep_informed(search.model, informed, scratch.swept, scratch)[2]
         for state in range(len(informed)):
             for action in range(search.model.action_count):
                 informed[state, action] = min(informed[state, action], scratch.swept[state, action])
@@ -159,7 +158,7 @@ def prune_points(search: Search, corners_moved: bool) -> None:
     while index != NONE:
         node = pools.nodes[index]
         listed, node.point = node.point != NONE, NONE
-        if listed and node.backed_up <= pools.branches[node.bounds].upper + least_gain(search):
+        if listed and node.backed_up <= pools.branches[node.bounds].upper + search.least_gain:
             add_point(search, index)
         index = node.older
     index = status.newest_node
@@ -169,9 +168,3 @@ def prune_points(search: Search, corners_moved: bool) -> None:
         if corners_moved:
             bounds.saving, bounds.points_seen = 0.0, NONE
         index = pools.nodes[index].older
-
-
-@subroutine
-def least_gain(search: Search) -> float:
-    """The smallest change of a bound that is worth a new vector or point."""
-    return 0.01 * search.precision * (1 - search.model.discount)
