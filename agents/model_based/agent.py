@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self, TypeVar
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -19,10 +19,9 @@ from pomdp_gym.core.arrays import Array, Bools
 from ..environments import EnvSource
 from ..learners import weights
 from ..learners.curve import Tally
-from ..learners.monitor import Monitor, non_finite
 from ..learners.settings import RunSettings
-from ..learners.trainable import Trainable, keeping_globals, warmed_up
-from ..learners.training_env import vectorize
+from ..learners.trainable import Monitor, Trainable, keeping_globals, non_finite, warmed_up
+from ..learners.training_env import Vector, vectorize
 from ..settings import Count, Fraction, Natural, NonNegative, Positive, Several
 from ..storage import Manifest
 from .coding import ActionCoder, ObservationCoder
@@ -95,11 +94,9 @@ class ModelBased(Trainable[S]):
 
     def __init__(self, env: EnvSource, /, **arguments: Any) -> None:
         super().__init__(env, **arguments)
-        options = self.options
-        self.observations = ObservationCoder(
-            self.env.observation_space, images=options.convolutions
-        )
-        self.actions = ActionCoder(self.env.action_space)
+        options, env = self.options, self.env
+        self.observations = ObservationCoder(env.observation_space, images=options.convolutions)
+        self.actions = ActionCoder(env.action_space)
         self.losses: dict[str, float] = {}
         self._steps = 0
         with keeping_globals(options.threads):
@@ -155,9 +152,7 @@ class ModelBased(Trainable[S]):
             envs.close()
         monitor.add_point()
 
-    def _collect_and_update(
-        self, envs: VectorEnv[Any, Any, Any], end: int, monitor: Monitor
-    ) -> None:
+    def _collect_and_update(self, envs: Vector, end: int, monitor: Monitor) -> None:
         options, lanes = self.options, envs.num_envs
         seed = self.seed_for(f"training from step {self.steps}")
         torch.manual_seed(seed)
@@ -185,17 +180,16 @@ class ModelBased(Trainable[S]):
             monitor.check()
             if self.steps >= end:
                 return
-            with torch.no_grad():
+            with torch.inference_mode():
                 actions = self.explore(latents, torch.from_numpy(first)).numpy(force=True)
             # A step after the end of an episode only resets, so it is not counted.
             first = ended
-            observations, rewards, terminated, truncated, _ = envs.step(
-                self.actions.to_space(actions)
-            )
+            taken = self.actions.to_space(actions)
+            observations, rewards, terminated, truncated, _ = envs.step(taken)
             ended = terminated | truncated
             self._steps += int((~first).sum())
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def refilter(self, start: int, latents: Tensor | None = None) -> Tensor:
         """Run the encoder over the replay from a row on, storing its latents; return the last.
 
@@ -236,12 +230,12 @@ class ModelBased(Trainable[S]):
         if starts is not None:
             first |= np.asarray(starts, bool)
         if state.latents is None:
-            state.latents, state.actions = (
-                self._blank_latents(len(rows)),
-                self.actions.blank(len(rows)),
-            )
+            state.latents = self._blank_latents(len(rows))
+            state.actions = self.actions.blank(len(rows))
         inputs = (torch.as_tensor(each).to(self.device) for each in (state.actions, rows, first))
-        allowed = None if masks is None else torch.as_tensor(np.array(masks, bool)).to(self.device)
+        allowed = None
+        if masks is not None and self.actions.count:
+            allowed = torch.as_tensor(self.actions.allowed(masks)).to(self.device)
         state.latents = self.observe(state.latents, *inputs, state.generator)
         state.actions = self.choose(state.latents, allowed, state.generator).numpy(force=True)
         return self.actions.to_space(state.actions), state

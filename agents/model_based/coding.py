@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from torch import Tensor
 from torch.nn import functional
 
-from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.arrays import Array, Bools
 
 from ..networks.images import is_image
 
@@ -122,6 +122,14 @@ class ActionCoder:
 
     def features(self, actions: Tensor) -> Tensor:
         return functional.one_hot(actions, self.count).float() if self.count else actions
+
+    def allowed(self, masks: Any) -> Bools:
+        """[batch, action] From masks with a flag for each value of each part of an action."""
+        flags = np.asarray(np.hstack(masks) if isinstance(masks, tuple) else masks, bool)
+        if flags.shape[1:] != (sum(self._sizes),):
+            raise ValueError(f"a mask for {self._space} holds {sum(self._sizes)} flags")
+        values = np.stack(np.unravel_index(np.arange(self.count), self._sizes), -1)
+        return np.asarray(flags[:, values + np.cumsum([0, *self._sizes[:-1]])].all(-1))
 
     def to_space(self, actions: Array) -> Array:
         space, shape = self._space, (len(actions), *self._space.shape)

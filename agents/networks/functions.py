@@ -25,11 +25,21 @@ def two_hot(values: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat([above - 1, above], -1), torch.cat([1 - share, share], -1)
 
 
+def masked(logits: Tensor, masks: Tensor | None) -> Tensor:
+    return logits if masks is None else logits.masked_fill(~masks, -torch.inf)
+
+
+def softmax(logits: Tensor) -> Tensor:
+    """Over a short last axis, along which torch's own is several times slower."""
+    return logits.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
+
+
 def sample_categorical(probabilities: Tensor, uniform: Tensor) -> Tensor:
     """The index along the last axis that each uniform number selects."""
     cdf = probabilities.detach().cumsum(-1)
     # Scaled by the total, or rounding could select a last index whose probability is 0.
-    return (cdf[..., :-1] <= uniform[..., None] * cdf[..., -1:]).sum(-1)
+    index = torch.searchsorted(cdf, uniform[..., None] * cdf[..., -1:], right=True)
+    return index.squeeze(-1).clamp_(max=cdf.shape[-1] - 1)
 
 
 def lambda_advantages(td_errors: Tensor, traces: Tensor) -> Tensor:

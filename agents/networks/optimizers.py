@@ -66,9 +66,10 @@ class LaProp(torch.optim.RMSprop):
         rates = [group["lr"] for group in self.param_groups]
         for group in self.param_groups:
             if learning := [each for each in group["params"] if each.grad is not None]:
-                norm = torch.cat([each.flatten() for each in learning if each.ndim > 1]).norm()
-                limit = _MAX_GRAD_RATIO * max(norm.item(), 1e-3)
-                nn.utils.clip_grad_norm_(learning, limit, foreach=True)
+                grads = [each.grad for each in learning]
+                limit = _MAX_GRAD_RATIO * max(_norm([w for w in learning if w.ndim > 1]), 1e-3)
+                if (norm := _norm(grads)) > limit:
+                    torch._foreach_mul_(grads, limit / norm)
                 step = float(self.state[learning[0]].get("step", 0)) + 1
                 # torch's momentum is a sum, not a mean, and it corrects no bias.
                 unbiased = 0.1 * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
@@ -76,3 +77,7 @@ class LaProp(torch.optim.RMSprop):
         super().step(closure)
         for group, rate in zip(self.param_groups, rates, strict=True):
             group["lr"] = rate
+
+
+def _norm(tensors: list[Tensor]) -> float:
+    return math.hypot(*torch.stack(torch._foreach_norm(tensors)).tolist())

@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from .functions import sample_categorical
+from .functions import sample_categorical, softmax
 from .heads import head
 
 _UNIFORM_MIX = 0.01
@@ -16,6 +17,9 @@ class RSSM(nn.Module):
     probabilities are [..., latent, class].
     """
 
+    one_hots: Tensor
+    even: Tensor
+
     def __init__(
         self, action_size: int, deter: int, width: int, latents: int, classes: int
     ) -> None:
@@ -25,6 +29,8 @@ class RSSM(nn.Module):
         self.core = head(self.size + action_size, deter, 3 * deter)
         self.prior = head(deter, width, width, latents * classes)
         self.posterior = head(deter + width, width, latents * classes)
+        self.register_buffer("one_hots", torch.eye(classes), persistent=False)
+        self.register_buffer("even", torch.tensor(1 / classes), persistent=False)
 
     def observe(
         self, state: Tensor, actions: Tensor, embeddings: Tensor, first: Tensor, uniform: Tensor
@@ -56,9 +62,8 @@ class RSSM(nn.Module):
         return state_and_action[:, : self._deter].lerp(candidate, (update - 1).sigmoid())
 
     def _probabilities(self, logits: Tensor) -> Tensor:
-        probabilities = torch.unflatten(logits, -1, (-1, self._classes)).softmax(-1)
-        return (1 - _UNIFORM_MIX) * probabilities + _UNIFORM_MIX / self._classes
+        probabilities = softmax(logits.view(*logits.shape[:-1], -1, self._classes))
+        return probabilities.lerp(self.even, _UNIFORM_MIX)
 
     def _sample(self, probabilities: Tensor, uniform: Tensor) -> Tensor:
-        index = sample_categorical(probabilities, uniform)
-        return torch.zeros_like(probabilities).scatter_(-1, index[..., None], 1.0)
+        return functional.embedding(sample_categorical(probabilities, uniform), self.one_hots)

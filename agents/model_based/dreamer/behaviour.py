@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Normal
 
-from ...networks.functions import lambda_advantages, sample_categorical, weigh_penalties
+from ...networks.functions import lambda_advantages, masked, sample_categorical, weigh_penalties
 from ...networks.heads import TwoHotHead, head
 from ...networks.optimizers import polyak_update
 from ..coding import ActionCoder
@@ -47,8 +47,7 @@ class ActorCritic(nn.Module):
             mean, deviation = _normal(outputs)
             noise = 0 if mode else torch.randn(mean.shape, generator=generator).to(mean)
             return mean + deviation * noise
-        if masks is not None:
-            outputs = outputs.masked_fill(~masks, -torch.inf)
+        outputs = masked(outputs, masks)
         if mode:
             return outputs.argmax(-1)
         uniform = torch.rand(len(states), generator=generator).to(outputs)
@@ -84,28 +83,30 @@ class ActorCritic(nn.Module):
             "value": (weights * self.critic.loss(logits[:-1], returns, target_values)).mean(),
         }
         if len(replayed) > 1 and (weight := self._options.replay_value):
-            imagined = returns[0].view(replayed.shape[:2])
-            losses["replay_value"] = weight * self._replay_loss(replayed, rows, imagined)
+            imagined, slow = (each[0].view(replayed.shape[:2]) for each in (returns, target_values))
+            losses["replay_value"] = weight * self._replay_loss(replayed, rows, imagined, slow)
         return losses
 
     def _imagine(self, world: WorldModel, starts: Tensor) -> tuple[Tensor, Tensor]:
         """The states, the starts first, and the features of the actions between them."""
         states, actions = [starts], []
         shape = self._options.imagined_steps, len(starts), self._options.latents
-        for uniform in torch.rand(shape, device=starts.device):
-            actions.append(self._actions.features(self.sample(states[-1])))
-            states.append(world.rssm.imagine(states[-1], self.clipped(actions[-1]), uniform))
+        with torch.inference_mode():
+            for uniform in torch.rand(shape, device=starts.device):
+                actions.append(self._actions.features(self.sample(states[-1])))
+                states.append(world.rssm.imagine(states[-1], self.clipped(actions[-1]), uniform))
         return torch.stack(states), torch.stack(actions)
 
-    def _replay_loss(self, states: Tensor, rows: Rows[Tensor], imagined: Tensor) -> Tensor:
+    def _replay_loss(
+        self, states: Tensor, rows: Rows[Tensor], imagined: Tensor, target_values: Tensor
+    ) -> Tensor:
         """The critic on real rewards, bootstrapping from the imagined returns."""
         ended = rows.first.roll(-1, 0)
         continuing = ~rows.terminated * self._options.discount
         returns = lambda_returns(
             rows.reward, continuing, imagined, self._options.td_lambda * ~ended
         )
-        target_values = self.target_critic(states[:-1].detach())
-        losses = self.critic.loss(self.critic.logits(states[:-1]), returns, target_values)
+        losses = self.critic.loss(self.critic.logits(states[:-1]), returns, target_values[:-1])
         return (losses * ~ended[:-1]).mean()
 
     def _log_probability_and_entropy(

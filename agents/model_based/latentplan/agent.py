@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from pomdp_gym.core.checks import check_flag
+from pomdp_gym.core.loading import find_model
 from pomdp_gym.core.tabular import TabularModel
-from pomdp_gym.memory.layers import exact_problem, step_cap_of
+from pomdp_gym.memory.layers import REWARD_WRAPPERS, changing_wrapper, exact_problem, step_cap_of
 
 from ...environments import batch_width
-from ...learners.monitor import Monitor
+from ...learners.trainable import Monitor
 from ..agent import ModelBased
 from .categorical import CategoricalModel
 from .cem import CEM, CEMBudget, ContinuousCEM, DiscreteCEM
@@ -24,7 +25,7 @@ from .neural import NeuralModel
 from .replayed import ReplayedBehaviour
 from .settings import LatentPlanSettings
 from .tabular import TrueModel
-from .values import Behaviour, DiscreteBehaviour
+from .values import Behaviour
 
 # Planning in full at every step of training would cost far more than all the learning.
 _COLLECTING = CEMBudget(horizon=1, candidates=6, iterations=1, samples=4)
@@ -85,11 +86,15 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             raise ValueError(
                 f'only latent="categorical" has learned tables, not "{self.options.latent}"'
             )
+        # Only the names are read from the environment's own model, if that still gives them.
+        named = None if changing_wrapper(self.env, REWARD_WRAPPERS) else find_model(self.env)
         return TabularModel(
             cast(CategoricalModel, self.model).as_tables(self.options.reward_scale),
             name="learned by LatentPlan",
             discount=self.options.discount,
             max_steps=step_cap_of(self.env) or _DEFAULT_CAP,
+            action_names=named.action_names if named else None,
+            observation_names=named.observation_names if named else None,
         )
 
     def observe(
@@ -104,10 +109,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def choose(self, latents: Tensor, masks: Tensor | None, generator: torch.Generator) -> Tensor:
         if not self.plan:
-            features = self.model.features(latents)
-            if masks is None or not isinstance(self.behaviour, DiscreteBehaviour):
-                return self.behaviour.policy(features)
-            return self.behaviour.preferences(features).masked_fill(~masks, -torch.inf).argmax(-1)
+            return self.behaviour.policy(self.model.features(latents), masks)
         # With fixed noise the action depends on the belief alone, so equal ones share a search.
         planner = self._planner(self.budget, self.seed_for("plans"))
         if masks is not None:

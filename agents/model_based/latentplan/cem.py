@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...networks.functions import sample_categorical
+from ...networks.functions import masked, sample_categorical
 from .interface import LatentModel
 from .values import Behaviour, DiscreteBehaviour
 
@@ -134,9 +134,7 @@ class DiscreteCEM(CEM[DiscreteBehaviour]):
 
     def begin(self, beliefs: Tensor, masks: Tensor | None) -> Tensor:
         count = self.behaviour.actions.count
-        preferences = self.behaviour.preferences(self.model.features(beliefs))
-        if masks is not None:
-            preferences = preferences.masked_fill(~masks, -torch.inf)
+        preferences = masked(self.behaviour.preferences(self.model.features(beliefs)), masks)
         self._probabilities = beliefs.new_full(
             (len(beliefs), self.budget.horizon, count + 1), (1 - _FOLLOWING) / count
         )
@@ -162,7 +160,8 @@ class DiscreteCEM(CEM[DiscreteBehaviour]):
 
     def _sample(self, count: int) -> Tensor:
         uniform = torch.rand(count, self.budget.horizon, generator=self._generator)
-        return sample_categorical(self._probabilities[:, None], uniform.to(self._probabilities))
+        probabilities = self._probabilities[:, None].expand(-1, count, -1, -1)
+        return sample_categorical(probabilities, uniform.to(probabilities))
 
 
 class ContinuousCEM(CEM[Behaviour]):

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from pomdp_gym.core.arrays import Array
 
-from ...networks.functions import sample_categorical
+from ...networks.functions import sample_categorical, softmax
 from ...networks.heads import BitGroups
 from ...networks.images import ImageAutoencoder
 from ..coding import ObservationCoder
@@ -132,7 +132,7 @@ class Emission(nn.Module):
         """Features, given 1 + `size` uniform numbers. Reals are differentiable, for the actor."""
         if self.codes > 1:
             mixture = self._by_code(parameters)
-            code = sample_categorical(mixture[..., 0].T.softmax(0).T, noise[:, 0])
+            code = sample_categorical(softmax(mixture[..., 0]), noise[:, 0])
             parameters = mixture[torch.arange(len(mixture)), code]
         _, logits, mean, width = self._split(parameters)
         bits = self.groups.sample(logits, noise[:, 1 : 1 + self.bits])

@@ -136,7 +136,7 @@ class ImaginedControl(ImaginedBehaviour):
 
     layer_norm, exploration = False, 0.5
 
-    def policy(self, features: Tensor) -> Tensor:
+    def policy(self, features: Tensor, masks: Tensor | None = None) -> Tensor:
         action: Tensor = self.actor(features).tanh()
         return action
 

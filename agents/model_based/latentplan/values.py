@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from ...networks.functions import masked
 from ..coding import ActionCoder
 from ..replay import Replay
 from .interface import LatentModel
@@ -25,8 +26,8 @@ class Behaviour(nn.Module, ABC):
         """The return that the policy expects."""
 
     @abstractmethod
-    def policy(self, features: Tensor) -> Tensor:
-        """The best action, without search."""
+    def policy(self, features: Tensor, masks: Tensor | None = None) -> Tensor:
+        """The best allowed action, without search."""
 
     @abstractmethod
     def sample(self, features: Tensor) -> Tensor:
@@ -53,8 +54,8 @@ class DiscreteBehaviour(Behaviour):
     def preferences(self, features: Tensor) -> Tensor:
         """Logits, by which an action far worse than the best is taken in inverse proportion."""
 
-    def policy(self, features: Tensor) -> Tensor:
-        return self.preferences(features).argmax(-1)
+    def policy(self, features: Tensor, masks: Tensor | None = None) -> Tensor:
+        return masked(self.preferences(features), masks).argmax(-1)
 
     def sample(self, features: Tensor) -> Tensor:
         logits = self.preferences(features)
