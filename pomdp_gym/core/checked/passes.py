@@ -9,6 +9,8 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from ..jit import compiled
 
+_WIDE = {"int": np.int64, "float": np.float64}
+
 
 class _Rewrite(FunctionPass):  # type: ignore[misc]
     """Replaces each statement by those that `rewrite` gives for it."""
@@ -35,15 +37,17 @@ class WidenConversions(_Rewrite):
 
     def rewrite(self, code: Any, scope: Any, statement: Any) -> Iterator[Any]:
         value = statement.value if isinstance(statement, ir.Assign) else None
-        is_call = isinstance(value, ir.Expr) and value.op == "call"
-        callee = ir_utils.guard(ir_utils.get_definition, code, value.func) if is_call else None
-        if isinstance(callee, ir.Global) and (callee.value is int or callee.value is float):
-            narrow = scope.redefine("$narrow", statement.loc)
-            yield ir.Assign(value, narrow, statement.loc)
-            widen = np.int64 if callee.value is int else np.float64
-            yield from _call(scope, widen, narrow, statement.target)
-        else:
+        if not (isinstance(value, ir.Expr) and value.op == "call" and len(value.args) == 1):
             yield statement
+            return
+        callee = ir_utils.guard(ir_utils.get_definition, code, value.func)
+        if isinstance(callee, ir.Global) and callee.name in _WIDE and callee.value in (int, float):
+            source = ir_utils.guard(ir_utils.get_definition, code, value.args[0])
+            if not isinstance(source, ir.Const):  # As in float("inf").
+                wide = scope.redefine("$wide", statement.loc)
+                yield from _call(scope, _WIDE[callee.name], value.args[0], wide)
+                value.args = [wide]
+        yield statement
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)

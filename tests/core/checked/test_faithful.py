@@ -117,6 +117,7 @@ LANGUAGE = cases("""
     x, y: min(x, y, 1.0)
     x, y: sorted([x, y, 1.0])
     x, y: max((x, y))
+    x: min(x, float("inf")) + int(x > 0)
     x: round(x)
     x, n: round(x, n)
     x: np.int64(x)
@@ -148,6 +149,8 @@ LANGUAGE = cases("""
     n: [each * each for each in range(n)]
     n: np.array([each * each for each in range(n)])
     n: {0: 1.5, 1: 2.5}[n]
+    n: ([n] * 2 + [1], (n, 1) + (2,))
+    x: math.sqrt(x * x) + abs(x) + min(max(x, -1), 1) + float(x > 0)
     n: MOVES[n]
     n: PAYS[n]
     m, n: CELLS[m][n]
@@ -283,6 +286,18 @@ def test_the_common_differences_are_caught(source):
 @pytest.mark.parametrize("source", LANGUAGE + ARRAYS)
 def test_what_compiles_gives_pythons_result_or_raises(source):
     compare(source)
+
+
+def test_a_function_that_changes_its_closure_is_refused():
+    calls = 0
+
+    def count():
+        nonlocal calls
+        calls += 1
+
+    helper = References().compile(count, Faithful)
+    with pytest.raises(UnsupportedError, match="nonlocal"):
+        numba.njit(lambda: helper())()
 
 
 @pytest.mark.slow
