@@ -103,10 +103,13 @@ class SavedEnvironment:
             try:
                 env = made_by(self._remake)
             except Exception as error:  # The user's own code runs here.
-                why = f"this {agent} agent's environment, which cannot be made again ({error})"
+                why = (
+                    f"this {agent} agent's environment (which cannot be made again: {error}; "
+                    "give it with load(folder, env))"
+                )
                 if not (spaces_suffice and outline):
-                    raise ValueError(f"loading needs {why}; give it: load(folder, env)") from None
-                return StandIn(outline, f"{why}; give it: load(folder, env)", self)
+                    raise ValueError(f"loading needs {why}") from None
+                return StandIn(outline, why, self)
         check_spaces(agent, StandIn(outline) if outline else self.spaces, env)
         adopt_statistics(env, from_json(self.details.get("statistics", [])))
         return env
