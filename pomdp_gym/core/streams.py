@@ -2,6 +2,9 @@
 
 A stream is an int64 array of one word, advanced in place by SplitMix64 (Steele, Lea and Flood,
 2014). One word makes a stream cheap to keep per environment, per particle or per scenario.
+
+A longer array is a tape, whose first draws are written out so that a filter can change them one by
+one: the position of the next draw (from 1), the draws, and then the word to go on from.
 """
 
 import hashlib
@@ -34,6 +37,12 @@ def new_stream(seed: int | None, purpose: str) -> Integers:
 @compiled
 def random_bits(stream: Integers) -> np.uint64:
     """64 random bits."""
+    if len(stream) > 1 and 0 < stream[0] < len(stream):
+        position = stream[0]
+        if position < len(stream) - 1:
+            stream[0] = position + 1
+            return np.uint64(stream[position])
+        stream[0] = stream[position]
     bits = np.uint64(stream[0]) + np.uint64(GOLDEN_GAMMA)
     stream[0] = np.int64(bits)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -7,7 +7,7 @@ from .learned_psr import LearnedPSR
 from .markov import markov_check
 from .particles import ParticleFilter
 from .probe import belief_probe
-from .protocol import BeliefFilter, ImpossibleObservationError, StateUpdate
+from .protocol import BeliefFilter, ImpossibleObservationError, ParticleDepletionError, StateUpdate
 from .psr import ExactPSR
 from .trajectories import Trajectory, sample_episodes
 
@@ -18,6 +18,7 @@ __all__ = [
     "History",
     "ImpossibleObservationError",
     "LearnedPSR",
+    "ParticleDepletionError",
     "ParticleFilter",
     "StateUpdate",
     "Trajectory",

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, Bools, Floats, Integers, words
 from ..core.belief import WeightedStates
 from ..core.jit import compiled, kernel
-from ..core.loading import model_of
 from ..core.routines import Routine, borrow, query
 from ..core.tabular import SparseRows, sparse_entry, sparse_rows
 from .batches import OneByOne
 from .encoding import OneHot
-from .inputs import NONE_FAILED, Inputs, check_fits, impossible, read_numbers
+from .inputs import NONE_FAILED, Inputs, check_distribution, check_fits, impossible
+from .layers import VIEW_WRAPPERS, unaltered_model
 from .protocol import StateBatch
 from .sampling import observe_first
 from .summary import MAX_SHOWN_STATES
@@ -66,7 +66,8 @@ class ExactFilter:
     """b'(s') ∝ Σₛ b(s) P(s', o, the episode goes on | s, a), at a cost that follows b's support.
 
     The features are the probability of every state. If there are more than 16,384 states and they
-    are made of variables, the features are each variable's marginal distribution instead.
+    are made of variables, the features are each variable's marginal distribution instead. A vector
+    of every state's probability is also taken as a state.
 
     Args:
         model: a model with tables, or an environment of one.
@@ -74,12 +75,11 @@ class ExactFilter:
     """
 
     def __init__(self, model: Any, prior: ArrayLike | None = None) -> None:
-        self.model = model_of(model)
+        self.model = unaltered_model(model, VIEW_WRAPPERS)
         tables = self.model.tables
         self._count = tables.state_count
         self._inputs = Inputs(self.model)
-        start = tables.start if prior is None else check_distribution("prior", prior, self._count)
-        self._start = SparseBelief(np.flatnonzero(start), start[start > 0])
+        self._start = self._sparse(tables.start if prior is None else prior, "prior")
         self._first_beliefs: dict[bytes | int, _FirstBelief] = {}
         sizes = [len(variable.values) for variable in self.model.state_variables]
         self._marginals = OneHot(sizes) if sizes and self._count > MAX_SHOWN_STATES else None
@@ -94,33 +94,36 @@ class ExactFilter:
             self._first_beliefs[observation] = belief
         return belief
 
-    def update(self, state: SparseBelief, action: Any, observation: Any) -> SparseBelief:
+    def update(
+        self, state: SparseBelief | ArrayLike, action: Any, observation: Any
+    ) -> SparseBelief:
         routine, work, seen = self._linked
+        indices, probabilities = state if isinstance(state, SparseBelief) else self._sparse(state)
         action = self._inputs.action(action)
         self._inputs.write_observation(observation, seen)
-        size = _update_one(routine.handle, state[0], state[1], action)
+        size = _update_one(routine.handle, indices, probabilities, action)
         if not size:
             raise impossible(self.model, action, seen)
         return SparseBelief(work.indices[:size].copy(), work.probabilities[:size].copy())
 
-    def features(self, state: SparseBelief) -> Array:
+    def features(self, state: SparseBelief | ArrayLike) -> Array:
         if type(state) is _FirstBelief and state.shown is not None:
             return state.shown.copy()
+        indices, probabilities = state if isinstance(state, SparseBelief) else self._sparse(state)
         if self._marginals is not None:
-            values = np.unravel_index(state.indices, self._marginals.sizes.tolist())
-            return self._marginals.mean(np.stack(values, axis=1), state.probabilities)
+            values = np.unravel_index(indices, self._marginals.sizes.tolist())
+            return self._marginals.mean(np.stack(values, axis=1), probabilities)
         shown = np.zeros(self._count, np.float32)
-        shown.put(state[0], state[1])
+        shown[indices] = probabilities
         return shown
 
-    def belief(self, state: SparseBelief) -> WeightedStates:
-        return WeightedStates(self.model.states_at(state.indices), state.probabilities.copy())
+    def belief(self, state: SparseBelief | ArrayLike) -> WeightedStates:
+        indices, probabilities = self._sparse(state)
+        return WeightedStates(self.model.states_at(indices), probabilities.copy())
 
-    def probabilities(self, state: SparseBelief) -> Floats:
+    def probabilities(self, state: SparseBelief | ArrayLike) -> Floats:
         """The probability of every state, in full precision."""
-        dense = np.zeros(self._count)
-        dense[state.indices] = state.probabilities
-        return dense
+        return np.asarray(np.bincount(*self._sparse(state), self._count), np.float64)
 
     def batch(self, count: int) -> StateBatch:
         if self._marginals is not None:
@@ -132,9 +135,28 @@ class ExactFilter:
         )
         return _ExactBatch(self, count)
 
+    def refusal(self) -> ValueError | None:
+        """Why the tables do not give the observations' probabilities, if they do not."""
+        if self._first_observations is None:
+            lack = "its observation at reset is random and has no table"
+        elif self.model.tables.sensor is None and self.model.dynamics.likelihood is None:
+            lack = "it has neither a sensor table nor a likelihood"
+        else:
+            return None
+        return ValueError(f"{self.model.name} has no exact filter, since {lack}; give particles=")
+
+    def _sparse(self, state: Any, name: str = "a belief") -> SparseBelief:
+        if isinstance(state, SparseBelief):
+            return state
+        dense = check_distribution(name, state, self._count)
+        return SparseBelief(np.flatnonzero(dense), dense[dense > 0])
+
     def _first_belief(self, observation: Array) -> _FirstBelief:
         key = observation.tobytes()
         if key not in self._first_beliefs:
+            if refusal := self.refusal():
+                raise refusal
+            assert self._first_observations is not None
             indices, weights = self._start
             telling = observation[: self._first_observations.shape[1]]
             fits = (self._first_observations == telling).all(axis=1)
@@ -147,26 +169,21 @@ class ExactFilter:
         return self._first_beliefs[key]
 
     @cached_property
-    def _first_observations(self) -> Array:
-        """For each start state, the entries of its observation at reset that it determines."""
+    def _first_observations(self) -> Array | None:
+        """Each start state's compact observation at reset; None if that is random."""
         model, indices = self.model, self._start.indices
         if model.tables.first_observation is not None:
             return model.tables.first_observation[indices, None]
         stream = np.zeros(1, np.int64)
         seen, again = (observe_first(model, model.states_at(indices), stream) for _ in range(2))
-        if (seen != again).any():
-            raise ValueError(
-                f"the observation of {model.name} at reset is random and has no table; "
-                "use a particle filter, by giving particles="
-            )
-        return seen
+        return seen if (seen == again).all() else None
 
     @cached_property
     def _linked(self) -> tuple[Routine, _Work, Array]:
         model, tables = self.model, self.model.tables
         has_sensor = tables.sensor is not None
-        if not has_sensor and model.dynamics.likelihood is None:
-            raise ValueError(f"{model.name} has neither a sensor table nor a likelihood")
+        if refusal := self.refusal():
+            raise refusal
         seen = model.compact_format.empty(1)[0]
         rows = model.states_at(np.arange(1 if has_sensor else self._count))
         work = _Work(
@@ -233,12 +250,12 @@ class _ExactBatch:
         )
 
 
-def check_distribution(name: str, values: ArrayLike, count: int) -> Floats:
-    """The values as an array, if they are `count` probabilities that sum to 1."""
-    given = read_numbers(values)
-    if given.shape != (count,) or not (given >= 0).all() or abs(given.sum() - 1) > 1e-6:
-        raise ValueError(f"{name} must be {count:,} probabilities that sum to 1, not {values!r}")
-    return given
+def has_tables(model: Any) -> bool:
+    """Whether a model lists its states, and they are few enough for tables."""
+    try:
+        return model.state_count is not None and model.tables is not None
+    except ValueError:
+        return False
 
 
 @compiled

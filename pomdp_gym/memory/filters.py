@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..core.checks import check_integer
-from ..core.loading import model_of
-from .exact import ExactFilter
-from .particles import ParticleFilter, has_tables
+from .exact import ExactFilter, has_tables
+from .layers import VIEW_WRAPPERS, unaltered_model
+from .particles import ParticleFilter
 from .protocol import BeliefFilter, check_update
 
 
@@ -31,7 +31,7 @@ def belief_filter(
         prior: the probability of each start state, if the model lists its states; on RockSample,
             the probability that each rock is good.
     """
-    model = model_of(model)
+    model = unaltered_model(model, VIEW_WRAPPERS)
     if particles is not None:
         check_integer("particles", particles, 1)
     if prior is not None and model.state_count is None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, Floats
 from ..core.model import Model
@@ -71,6 +72,27 @@ def read_numbers(values: Any) -> Floats:
         return np.array(values, np.float64)
     except (TypeError, ValueError):
         return np.zeros(0)
+
+
+def check_distribution(name: str, values: ArrayLike, count: int) -> Floats:
+    """The values as an array, if they are `count` probabilities that sum to 1."""
+    given = read_numbers(values)
+    if given.shape != (count,) or not (given >= 0).all() or abs(given.sum() - 1) > 1e-6:
+        raise ValueError(f"{name} must be {count:,} probabilities that sum to 1, not {values!r}")
+    return given
+
+
+def check_state(state: Any, kind: type) -> None:
+    """Refuse something that the state-update function did not make."""
+    if not isinstance(state, kind):
+        raise not_a_state(state)
+
+
+def not_a_state(state: Any) -> ValueError:
+    return ValueError(
+        f"{state!r:.80} is not one of this function's states; give what its `initial` or `update` "
+        "returned, not its features or a belief"
+    )
 
 
 def check_fits(what: str, size: int, alternative: str) -> None:

@@ -13,7 +13,8 @@ from ..core.arrays import Floats, Integers
 from ..core.checks import check_integer
 from ..core.files import drafting
 from ..core.loading import find_model
-from .psr import PredictiveState, Test, names_or_numbers
+from .propensity import propensity_weights
+from .psr import PredictiveState, Test, check_vector, names_or_numbers
 from .spectral import GAP, Parameters, Tape, learn
 from .trajectories import Trajectory, check_episodes, symbol_rows
 
@@ -67,7 +68,7 @@ class LearnedPSR(PredictiveState):
         history_length: int = 3,
         test_length: int = 2,
     ) -> Self:
-        """Learn from episodes whose actions were chosen without regard to the observations.
+        """Learn from episodes. Their policy may follow the observations, if it also explores.
 
         Args:
             env: a single environment, read only for the sizes of its spaces and for names.
@@ -100,6 +101,7 @@ class LearnedPSR(PredictiveState):
         return self._guarded(parameters.centre if index is None else parameters.starts[index])
 
     def update(self, state: Floats, action: Any, observation: Any) -> Floats:
+        check_vector(state, self.space)
         action = np.asarray(action).item() if np.size(action) == 1 else action
         action = check_integer("action", action, 0, len(self.action_names) - 1)
         index, centre = self._symbol(observation), self._parameters.centre
@@ -215,9 +217,12 @@ def _write_tape(episodes: Sequence[Trajectory], env: Any) -> tuple[Tape, Integer
     ends = np.cumsum(lengths + 1)
     observations = observations.ravel()
     observations[ends[[bool(episode.terminated) for episode in episodes]] - 1] = len(symbols)
-    with_resets = np.insert(actions[:, 0], np.cumsum(lengths) - lengths, action_count)
-    tokens = np.insert(with_resets * (len(symbols) + 1) + observations, ends, GAP)
-    return Tape(tokens, action_count, len(symbols)), symbols
+    firsts = np.cumsum(lengths) - lengths
+    tokens = np.insert(actions[:, 0], firsts, action_count) * (len(symbols) + 1) + observations
+    ages = np.arange(len(actions)) - firsts.repeat(lengths)
+    weights = propensity_weights(actions[:, 0], np.delete(tokens, ends - 1), ages)
+    weights = np.insert(np.insert(weights, firsts, 1), ends, 1)
+    return Tape(np.insert(tokens, ends, GAP), weights, action_count, len(symbols)), symbols
 
 
 def _count(space: Any, rows: Integers) -> int | None:

@@ -12,24 +12,26 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, flatdim
 from scipy import sparse
 from scipy.special import rel_entr, stdtrit
 
-from ..core.arrays import Floats, Integers
+from ..core.arrays import Array, Floats, Integers
 from ..core.checks import check_positive
 from ..core.loading import find_model
 from ..core.model import Model
-from .exact import ExactFilter
+from .exact import ExactFilter, has_tables
 from .inputs import MAX_BYTES
-from .layers import altering_wrapper
-from .particles import has_tables
+from .layers import REWARD_WRAPPERS, changing_wrapper
 from .protocol import StateUpdate, check_update
 from .regression import (
+    MAX_DEPTH,
+    SMOOTHING,
+    HeldOutRidge,
     Sample,
+    check_room,
     coarsened,
     group_totals,
-    held_out_linear,
     held_out_means,
     held_out_totals,
     number_rows,
@@ -47,8 +49,6 @@ from .trajectories import (
 CONFIDENCE = 0.95
 MIN_EPISODES = 10
 """Fewer say too little about how episodes vary."""
-SMOOTHING = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e9)
-MAX_DEPTH = 32
 WELL_SEEN = 500
 """A context seen this often has its own frequencies trusted for the upper limit."""
 LEAST_PROBABILITY = 1e-6
@@ -120,7 +120,13 @@ def markov_check(
     played = given_or_sampled(env, episodes, policy, seed)
     taken = [action for episode in played for action in episode.actions]
     actions = symbol_rows("action", taken, _ALTERNATIVE)
-    model = _listed_model(env, len(taken))
+    model = _listed_model(env)
+    # Each step's true prediction is held twice, and one action's steps have a dozen estimates.
+    rows = 2 * len(taken) + 12 * int(np.bincount(number_rows(actions)).max())
+    truth_bytes = 0 if model is None else 8 * rows * (flatdim(model.observation_space) + 1)
+    if truth_bytes > MAX_BYTES * 0.7:
+        model, truth_bytes = None, 0
+    check_room(update, len(taken), truth_bytes)
     if model is None:
         seen = [observation for episode in played for observation in episode.observations]
         symbols = number_rows(symbol_rows("observation", seen, _ALTERNATIVE))
@@ -147,15 +153,14 @@ def _margin(terms: Floats, episodes: Integers) -> float:
     return float(stdtrit(len(residuals) - 1, (1 + CONFIDENCE) / 2) * error)
 
 
-def _listed_model(env: Any, steps: int) -> Model | None:
+def _listed_model(env: Any) -> Model | None:
     model = find_model(env)
-    if model is None or altering_wrapper(env) is not None:
+    if model is None or changing_wrapper(env, REWARD_WRAPPERS) is not None:
         return None
     space = model.observation_space
     if not isinstance(space, Discrete) or env.observation_space != space:
         return None
-    small = 64 * steps * int(space.n) < MAX_BYTES
-    return model if small and has_tables(model) and model.tables.sensor is not None else None
+    return model if has_tables(model) and model.tables.sensor is not None else None
 
 
 def _true_predictions(model: Model, episodes: Sequence[Trajectory]) -> Floats:
@@ -175,36 +180,36 @@ def _true_predictions(model: Model, episodes: Sequence[Trajectory]) -> Floats:
         weights = np.concatenate([belief.probabilities for _, belief in block])
         bounds = np.cumsum([0, *(len(belief.indices) for _, belief in block)])
         mixer = sparse.csr_array((weights, pairs, bounds), (len(block), sensed.shape[0]))
-        blocks.append((mixer @ sensed).toarray())
-    probabilities = np.concatenate(blocks)
-    return np.column_stack([probabilities, np.maximum(1 - probabilities.sum(axis=1), 0)])
+        seen = (mixer @ sensed).toarray()
+        blocks.append(np.column_stack([seen, np.maximum(1 - seen.sum(axis=1), 0)]))
+    return np.concatenate(blocks)
 
 
 def _against_truth(sample: Sample, actions: Integers, truth: Floats) -> _Losses:
     """The divergence of predictions from the state. Any such predictor bounds the gap above."""
+    divergences = np.zeros((5, len(actions)))
+    for rows in (actions == action for action in np.unique(actions)):
+        divergences[:, rows] = _divergences(sample.features[rows], sample.folds[rows], truth[rows])
+    fitted, held_out = divergences[0], min(divergences[1:], key=np.sum)
+    return _Losses(fitted, (fitted + held_out) / 2, held_out)
+
+
+def _divergences(features: Array, folds: Integers, truth: Floats) -> list[Floats]:
+    """For the steps of one action: of a table fitted to them all, then of four held-out fits."""
 
     def divergence(predictions: Floats) -> Floats:
-        probabilities = np.maximum(predictions, LEAST_PROBABILITY / truth.shape[1])
-        terms: Floats = rel_entr(
-            truth, probabilities / probabilities.sum(axis=1, keepdims=True)
-        ).sum(axis=1)
+        floored = np.maximum(predictions, LEAST_PROBABILITY / truth.shape[1])
+        terms: Floats = rel_entr(truth, floored / floored.sum(axis=1, keepdims=True)).sum(axis=1)
         return np.maximum(terms, 0)
 
-    states, folds = refine(number_rows(sample.features), actions), sample.folds
-    fitted = divergence(group_totals(states, truth))
-    by_action = held_out_means(actions, truth, folds, np.ones(1) / truth.shape[1], 1)
-    near = refine(number_rows(coarsened(sample.features)), actions)
-    rough = held_out_means(near, truth, folds, by_action, 0.1)
-    candidates = [divergence(held_out_means(states, truth, folds, rough, w)) for w in (0.1, 10)]
-    linear = np.array([by_action, by_action])
-    for action in np.unique(actions):
-        rows = actions == action
-        for index, fit in enumerate(
-            held_out_linear(sample.features[rows], truth[rows], folds[rows])
-        ):
-            linear[index, rows] = fit
-    held_out = min([*candidates, *map(divergence, linear)], key=np.sum)
-    return _Losses(fitted, (fitted + held_out) / 2, held_out)
+    states = number_rows(features)
+    mean = held_out_means(0 * states, truth, folds, np.ones(1) / truth.shape[1], 1)
+    rough = held_out_means(number_rows(coarsened(features)), truth, folds, mean, 0.1)
+    return [
+        divergence(group_totals(states, truth)),
+        *(divergence(held_out_means(states, truth, folds, rough, weight)) for weight in (0.1, 10)),
+        *map(divergence, list(HeldOutRidge(features, folds).predict(truth)) or [mean, mean]),
+    ]
 
 
 def _from_data(

@@ -1,98 +1,64 @@
 """The particle filter, for any model."""
 
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, Floats, Integers, words
+from ..core.arrays import Array, Integers
 from ..core.belief import WeightedStates
 from ..core.checks import check_flag
-from ..core.jit import kernel
-from ..core.loading import model_of
-from ..core.routines import borrow
-from ..core.simulator import likelihood_by_row, step_by_row
-from .exact import ExactFilter, SparseBelief, check_distribution
-from .inputs import Inputs, impossible
-from .protocol import ImpossibleObservationError
-from .sampling import (
-    DEFAULT_PARTICLES,
-    RandomFilter,
-    check_particles,
-    effective_size,
-    gather,
-    generator_from,
-    observe_first,
-    resample,
-)
+from .exact import ExactFilter, SparseBelief, has_tables
+from .inputs import MAX_BYTES, Inputs, check_distribution, check_state, impossible
+from .layers import VIEW_WRAPPERS, unaltered_model
+from .paths import Event, Population, independent
+from .protocol import ParticleDepletionError
+from .sampling import DEFAULT_PARTICLES, RandomFilter, check_particles
+from .smc import Sampler
 from .summary import Summary
 
-NEAREST_ROUNDS = 8
-"""How often particles are stepped to find the observations nearest to one that none matches."""
-
-REPLAY_STEPS = 64
-"""Recovery replays at most twice this, so that no update's cost grows with the episode."""
-
-REPLAY_FACTORS = (2, 16)
-"""Recovery replays the history with these multiples of the usual number of particles."""
-
-
-class Event(NamedTuple):
-    """An action row, or None at reset, and the compact observation that followed."""
-
-    action: Array | None
-    observation: Array
-
-
-class Window(NamedTuple):
-    """The latest events, at most twice `REPLAY_STEPS`, and the beliefs to replay them from."""
-
-    events: tuple[Event, ...]
-    before: WeightedStates | None = None
-    """None while the events go back to the reset."""
-    midway: WeightedStates | None = None
-
-    def extended(self, belief: WeightedStates, event: Event) -> "Window":
-        """The window with one more event, given the belief before that."""
-        if len(self.events) == 2 * REPLAY_STEPS:
-            return Window((*self.events[REPLAY_STEPS:], event), self.midway, belief)
-        midway = belief if len(self.events) == REPLAY_STEPS else self.midway
-        return Window((*self.events, event), self.before, midway)
+REPLAY_FACTORS = (1, 4, 16, 64, 256)
+"""The multiples of the usual number of particles with which the history is replayed."""
+HOPELESS_FACTOR = 16
+"""If not one particle fits with so many, then too few would with the most."""
 
 
 class Particles(NamedTuple):
-    """Weighted state rows, and what is needed to draw new ones."""
+    """A particle belief, and what is needed to draw it anew."""
 
-    states: Array
-    weights: Floats
-    window: Window
+    population: Population
+    size: int
+    """More than the filter's `particles` while the past calls for them."""
+    events: list[Event]
+    """Later states append to this list, so only the first `length` are this state's."""
     stream: int
-    recoveries: int
-    """How often in this episode every particle has died."""
+    length: int = 0
+    exact: tuple[SparseBelief | None, int] = (None, 0)
+    """For a model with tables: the last exact belief, and the number of events before it."""
+    moves_failed: bool = False
+    recoveries: int = 0
+    """How often in this episode the particles have collapsed, and been drawn anew."""
 
 
 class ParticleFilter(RandomFilter):
     """Sequential importance resampling, through the model's own step.
 
     Particles are weighted by the model's likelihood. Without one, those are kept whose simulated
-    observation matches; or, where observations are real numbers, comes nearest.
+    observation matches; or, where observations are real numbers, comes near.
 
-    If every particle dies, new ones are drawn by replaying the history. If that fails, tables
-    decide exactly whether the observation is possible. A model without tables cannot prove it
-    impossible, so the filter warns and keeps the particles that come nearest.
+    The effective sample size is counted by ancestry, so copies do not inflate it. If it falls below
+    125 of 1,000, the filter asks the tables, where there are any, or else moves the particles by
+    Metropolis-Hastings. If that fails and it falls below 25, the history is replayed with up to 256
+    times as many. Past that, or 250,000 steps a particle, `ParticleDepletionError` is raised.
 
     The features are each entry's marginal distribution, or its mean and standard deviation if the
     state space is a `Box`.
 
     Args:
         prior: the probability of each start state, for a model that lists its states.
-        roughen: whether to jitter real entries that the step never spreads out, which would
-            otherwise collapse to one value. Each moves by itself, so turn this off if the entries
-            constrain one another.
+        roughen: False leaves out the moves, so that only replays spread the particles out.
     """
 
     def __init__(
@@ -105,10 +71,10 @@ class ParticleFilter(RandomFilter):
         roughen: bool = True,
     ) -> None:
         super().__init__(seed)
-        self.model = model_of(model)
-        row_bytes = 8 * (self.model.state_format.width + self.model.compact_format.width + 1)
-        self.particles = check_particles(particles, DEFAULT_PARTICLES, 4 * row_bytes)
-        self._roughens = check_flag("roughen", roughen)
+        self.model = unaltered_model(model, VIEW_WRAPPERS)
+        self._particle_bytes = 64 * (self.model.state_format.width + 4)
+        self.particles = check_particles(particles, DEFAULT_PARTICLES, self._particle_bytes)
+        self._roughen = check_flag("roughen", roughen)
         self._prior = None
         if prior is not None:
             if self.model.state_count is None:
@@ -119,238 +85,83 @@ class ParticleFilter(RandomFilter):
         self.space = self._summary.space
 
     def initial(self, observation: Any) -> Particles:
-        event = Event(None, self._inputs.observation(observation))
-        return self._filter(None, Window((event,)), self._episode_stream(), 0)
+        sampler = self._sampler(self._episode_stream())
+        blank = Particles(sampler.before_reset(), self.particles, [], int(sampler.stream[0]))
+        return self._after(blank, np.zeros(0), observation)
 
     def update(self, state: Particles, action: Any, observation: Any) -> Particles:
-        event = Event(
-            self.model.action_format.to_row(action), self._inputs.observation(observation)
-        )
-        before = self.belief(state)
-        window = state.window.extended(before, event)
-        return self._filter(before, window, np.array([state.stream]), state.recoveries)
+        check_state(state, Particles)
+        return self._after(state, self.model.action_format.to_row(action), observation)
 
     def features(self, state: Particles) -> Array:
-        return self._summary.of(state.states, state.weights)
+        return self._summary.of(*self.belief(state))
 
     def belief(self, state: Particles) -> WeightedStates:
-        return WeightedStates(state.states, state.weights)
+        return WeightedStates(state.population.states, state.population.weights)
 
-    def _filter(
-        self, before: WeightedStates | None, window: Window, stream: Integers, lost: int
-    ) -> Particles:
-        after = self._advance(before, window.events[-1], self.particles, stream)
-        if after is None:
-            after, lost = self._recover(before, window, stream), lost + 1
-        states, weights = self._at_most(after, self.particles, stream)
-        return Particles(states, weights, window, int(stream[0]), lost)
+    def _sampler(self, stream: Integers) -> Sampler:
+        return Sampler(self.model, self.particles, self._prior, self._roughen, stream)
 
-    def _advance(
-        self, before: WeightedStates | None, event: Event, count: int, stream: Integers
-    ) -> WeightedStates | None:
-        """The particles after one event, or None if all died. `before` is None at the start."""
-        if before is not None and effective_size(before.weights) < count / 2:
-            before = self._renew(before, count, stream)
-        weighs = event.action is not None and self.model.dynamics.likelihood is not None
-        if self.model.compact_format.is_real and not weighs:
-            return self._nearest(before, event, count, stream)
-        return gather(lambda: self._survivors(before, event, count, stream), count)
+    def _after(self, state: Particles, action: Array, observation: Any) -> Particles:
+        before, size, events, word, length, exact, moves_failed, recoveries = state
+        sampler = self._sampler(np.array([word]))
+        sampler.size, sampler.moves_failed = size, moves_failed
+        event = sampler.event(before, action, self._inputs.observation(observation))
+        events = events if len(events) == length else events[:length]
+        events.append(event)
+        if (after := sampler.step(before, event)) is not None:
+            size = self.particles if sampler.has_forgotten else size
+        elif self._exact_filter is not None:
+            after, exact = self._ask_tables(self._exact_filter, events, *exact)
+            recoveries += 1
+        else:
+            after = sampler.retry(before, event) or self._replay(sampler, before, events)
+            size, recoveries = sampler.size, recoveries + 1
+        word, moves_failed = int(sampler.stream[0]), sampler.moves_failed
+        return Particles(after, size, events, word, length + 1, exact, moves_failed, recoveries)
 
-    def _survivors(
-        self, before: WeightedStates | None, event: Event, count: int, stream: Integers
-    ) -> WeightedStates:
-        model = self.model
-        if before is None or event.action is None:
-            states, seen, weights = self._simulate(before, event, count, stream)
-            fit = (seen == event.observation).all(axis=1)
-            return WeightedStates(states[fit], weights[fit])
-        states, weights = np.empty_like(before.states), np.empty(len(before.weights))
-        alive = _step_and_weigh(
-            model.simulator.handle("step"),
-            model.simulator.handle("likelihood"),
-            words(event.action),
-            model.action_format.is_real,
-            words(event.observation),
-            np.empty(len(event.observation), np.int64),
-            words(before.states),
-            before.weights,
-            words(states),
-            weights,
-            stream,
+    def _replay(self, sampler: Sampler, before: Population, events: Sequence[Event]) -> Population:
+        """Draw anew, from where the paths begin or from the reset, with ever more particles."""
+        recent, failed_size = events[-1 - len(before.stages) :], sampler.size
+        lacks_start = len(recent) < len(events)
+        for factor in REPLAY_FACTORS:
+            sampler.size = factor * self.particles
+            if sampler.size * self._particle_bytes > MAX_BYTES:
+                break
+            is_more = sampler.size > failed_size
+            if (
+                is_more
+                and lacks_start
+                and (after := sampler.replay(before.origin or before, recent))
+            ):
+                return after
+            is_new = is_more or (lacks_start and sampler.size == failed_size)
+            if is_new and (after := sampler.replay(sampler.before_reset(), events)):
+                return after
+            if sampler.none_fit and factor >= HOPELESS_FACTOR and is_more:
+                break
+        action, observation, _ = events[-1]
+        raise ParticleDepletionError(
+            "too few particles fit the history, even after moves and replays. Either "
+            f"{impossible(self.model, action if len(action) else None, observation)}; or the "
+            f"history is too unlikely or too long for {self.particles:,} particles, so give more "
+            "with particles="
+            + ("" if self.model.dynamics.log_likelihood else ", or give the model a log_likelihood")
         )
-        return WeightedStates(states[:alive], weights[:alive])
 
-    def _simulate(
-        self, before: WeightedStates | None, event: Event, count: int, stream: Integers
-    ) -> tuple[Array, Array, Floats]:
-        """The states, simulated observations and weights of particles whose episode goes on."""
-        simulator = self.model.simulator
-        if before is not None:
-            steps = simulator.step_rows(before.states, event.action, stream)
-            going = ~steps.terminated
-            return steps.states[going], steps.observations[going], before.weights[going]
-        states, seen = simulator.start_rows(count, stream)
-        if self._prior is not None:
-            states = self.model.states_at(resample(self._prior, count, stream))
-            states = np.ascontiguousarray(states, self.model.state_format.dtype)
-            seen = observe_first(self.model, states, stream)
-        return states, seen, np.ones(count)
-
-    def _nearest(
-        self, before: WeightedStates | None, event: Event, count: int, stream: Integers
-    ) -> WeightedStates | None:
-        """Approximate Bayesian computation: keep a share that shrinks as particles grow."""
-        rounds = [self._simulate(before, event, count, stream) for _ in range(NEAREST_ROUNDS)]
-        states, seen, weights = map(np.concatenate, zip(*rounds, strict=True))
-        if not len(states):
-            return None
-        spread = seen.std(axis=0)
-        distances = np.square((seen - event.observation) / np.where(spread > 0, spread, 1)).sum(1)
-        rank = int(len(states) ** (2 / 3) / 2)
-        reach = 0 if distances.min() == 0 else np.partition(distances, rank)[rank]
-        near = distances <= reach
-        return WeightedStates(states[near], weights[near] / weights[near].sum())
-
-    def _renew(self, before: WeightedStates, count: int, stream: Integers) -> WeightedStates:
-        states = before.states[resample(before.weights, count, stream)]
-        if self._static_entries:
-            rng, layout = generator_from(stream), self.model.state_format
-            for entry in self._static_entries:
-                moved = _roughen(states[:, entry], len(self._static_entries), rng)
-                states[:, entry] = moved.clip(layout.low[entry], layout.high[entry])
-        return WeightedStates(states, np.full(count, 1 / count))
+    def _ask_tables(
+        self, exact: ExactFilter, events: Sequence[Event], belief: Any, done: int
+    ) -> tuple[Population, tuple[SparseBelief, int]]:
+        shown = self.model.encode(np.array([event.observation for event in events[done:]]))
+        for (action, *_), seen in zip(events[done:], shown, strict=True):
+            belief = exact.update(belief, action[0], seen) if len(action) else exact.initial(seen)
+        states, weights = exact.belief(belief)
+        states = np.ascontiguousarray(states, self.model.state_format.dtype)
+        return independent(states, weights), (belief, len(events))
 
     @cached_property
-    def _static_entries(self) -> list[int]:
-        """The entries that start as real numbers, and that no noise in the step spreads out."""
-        model, stream = self.model, np.zeros(1, np.int64)
-        if not (self._roughens and model.state_format.is_real):
-            return []
-        states, _ = model.simulator.start_rows(64, stream)
-        actions = generator_from(stream).integers(model.action_count or 1, size=len(states))
-        if model.action_count is None:
-            actions = np.clip(1.0, model.action_format.low, model.action_format.high)
-        first, second = (model.simulator.step_rows(states, actions, stream).states for _ in "ab")
-        return [
-            entry
-            for entry, values in enumerate(states.T)
-            if len(set(values)) == len(values) and (first[:, entry] == second[:, entry]).all()
-        ]
-
-    def _at_most(self, belief: WeightedStates, count: int, stream: Integers) -> WeightedStates:
-        return belief if len(belief.weights) <= count else self._renew(belief, count, stream)
-
-    def _recover(
-        self, before: WeightedStates | None, window: Window, stream: Integers
-    ) -> WeightedStates:
-        recent = window.events
-        if window.before is not None:
-            with suppress(ImpossibleObservationError):
-                if (belief := self._replay(window.before, recent, stream)) is not None:
-                    return belief
-            # The particles may have lost the truth before the window began.
-            warnings.warn(
-                f"no particle fits, so all but the last {len(recent)} steps are forgotten",
-                RuntimeWarning,
-                4,
-            )
-        if (belief := self._replay(None, recent, stream)) is not None:
-            return belief
-        action, observation = recent[-1]
-        doubt = impossible(self.model, action, observation)
-        warnings.warn(
-            f"no particle fits, so the nearest are kept; perhaps {doubt}", RuntimeWarning, 4
-        )
-        nearest = self._nearest(before, recent[-1], self.particles, stream)
-        if nearest is not None:
-            return nearest
-        assert before is not None, "only a step can end every particle's episode"
-        return before
-
-    def _replay(
-        self, origin: WeightedStates | None, recent: Sequence[Event], stream: Integers
-    ) -> WeightedStates | None:
-        """The belief after the events, from the one before them or else the start distribution."""
-        for factor in REPLAY_FACTORS:
-            count, belief = factor * self.particles, origin
-            if origin is None and recent[0].action is not None:
-                starts, _ = self.model.simulator.start_rows(count, stream)
-                belief = WeightedStates(starts, np.full(count, 1 / count))
-            for event in recent:
-                if (belief := self._advance(belief, event, count, stream)) is None:
-                    break
-                belief = self._at_most(belief, count, stream)
-            if belief is not None:
-                return belief
-        return self._replay_exactly(origin, recent) if has_tables(self.model) else None
-
-    def _replay_exactly(
-        self, origin: WeightedStates | None, recent: Sequence[Event]
-    ) -> WeightedStates:
-        exact, count = ExactFilter(self.model, self._prior), self.model.tables.state_count
-        probabilities = np.full(count, 1 / count)
-        if origin is not None:
-            probabilities[:] = np.bincount(
-                self.model.index_states(origin.states), origin.weights, count
-            )
-        state = SparseBelief(np.flatnonzero(probabilities), probabilities[probabilities > 0])
-        for action, observation in recent:
-            shown = self.model.encode(observation[None])[0]
-            state = exact.initial(shown) if action is None else exact.update(state, action, shown)
-        states, weights = exact.belief(state)
-        return WeightedStates(np.ascontiguousarray(states, self.model.state_format.dtype), weights)
-
-
-def has_tables(model: Any) -> bool:
-    """Whether a model lists its states, and they are few enough for tables."""
-    try:
-        return model.state_count is not None and model.tables is not None
-    except ValueError:
-        return False
-
-
-def _roughen(values: Floats, dimensions: int, rng: np.random.Generator) -> Floats:
-    """Part copies of a real value, by less where its neighbours are close, so modes stay apart."""
-    distinct, rank = np.unique(values, return_inverse=True)
-    reach = max(1, int(len(distinct) ** (1 - 1 / dimensions) / 2))
-    padded = np.pad(distinct, reach, constant_values=(-np.inf, np.inf))
-    gaps = np.minimum(distinct - padded[: -2 * reach], padded[2 * reach :] - distinct)
-    moved: Floats = values + np.nan_to_num(gaps, posinf=0)[rank] * rng.normal(size=len(values))
-    return moved
-
-
-@kernel
-def _step_and_weigh(
-    step: int,
-    likelihood: int,
-    action: Integers,
-    continuous: bool,
-    observation: Integers,
-    simulated: Integers,
-    states: Integers,
-    weights: Floats,
-    next_states: Integers,
-    next_weights: Floats,
-    stream: Integers,
-) -> int:
-    """Step a copy of each particle, keep those that can explain the observation, and count them."""
-    next_states, action, stream = borrow(next_states), borrow(action), borrow(stream)
-    observation, simulated = borrow(observation), borrow(simulated)
-    alive = 0
-    for i in range(len(states)):
-        state = next_states[alive]
-        for entry in range(len(state)):
-            state[entry] = states[i, entry]
-        _, terminated = step_by_row(step, state, action, continuous, simulated, stream)
-        if terminated:
-            continue
-        weight = weights[i]
-        if likelihood:
-            weight *= likelihood_by_row(likelihood, action, continuous, state, observation)
-        else:
-            for entry in range(len(observation)):
-                weight *= simulated[entry] == observation[entry]
-        if 0.0 < weight < np.inf:
-            next_weights[alive] = weight
-            alive += 1
-    return alive
+    def _exact_filter(self) -> ExactFilter | None:
+        if not has_tables(self.model):
+            return None
+        exact = ExactFilter(self.model, self._prior)
+        return exact if exact.refusal() is None else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
 from ..core.arrays import Floats
 from .filters import belief_filter
@@ -12,13 +13,17 @@ from .layers import unaltered_model
 from .protocol import StateUpdate, check_update
 from .regression import (
     FOLDS,
+    HeldOutRidge,
+    check_room,
     coarsened,
-    held_out_linear,
     held_out_means,
     number_rows,
     sample_features,
 )
 from .trajectories import Policy, Trajectory, given_or_sampled
+
+BLOCK_NUMBERS = 2**21
+"""Beliefs are predicted a few states at a time: about this many probabilities."""
 
 
 @dataclass(frozen=True)
@@ -53,20 +58,27 @@ def belief_probe(
     played = given_or_sampled(env, episodes, policy, seed)
     if len(played) < FOLDS:
         raise ValueError(f"a probe needs at least {FOLDS} episodes, not {len(played)}")
-    sample = sample_features(update, played)
-    beliefs = sample_features(reference, played).features.astype(float)
-    variance = np.square(beliefs - beliefs.mean(axis=0)).sum()
-    if not variance > 0:
+    steps, width = sum(len(episode.actions) for episode in played), flatdim(reference.space)
+    block = min(width, max(1, BLOCK_NUMBERS // steps))
+    check_room(update, steps, steps * (5 * width + 100 * block))
+    sample, beliefs = sample_features(update, played), sample_features(reference, played).features
+    groupings = number_rows(coarsened(sample.features)), number_rows(sample.features)
+    ridge = HeldOutRidge(sample.features, sample.folds)
+
+    def squared_errors(targets: Floats) -> Floats:
+        """[fallbacks, 3] Of the mean and each linear fit: alone, and under each table in turn."""
+        errors = []
+        for predictions in (targets.mean(axis=0), *ridge.predict(targets)):
+            errors.append(np.square(predictions - targets).sum())
+            for groups in groupings:
+                predictions = held_out_means(groups, targets, sample.folds, predictions, 0.1)
+                errors.append(np.square(predictions - targets).sum())
+        return np.reshape(errors, (-1, 3))
+
+    blocks = (beliefs[:, first : first + block].astype(float) for first in range(0, width, block))
+    errors = np.sum([squared_errors(targets) for targets in blocks], axis=0)
+    if not errors[0, 0] > 0:
         raise ValueError("the belief never changes in these episodes; use a policy that observes")
-
-    def explained(predictions: Floats) -> float:
-        return float(1 - np.square(predictions - beliefs).sum() / variance)
-
-    fits = held_out_linear(sample.features, beliefs, sample.folds)
-    linear = max(fits, key=explained, default=None)
-    fallback = beliefs.mean(axis=0) if linear is None else linear
-    scores = [] if linear is None else [explained(linear)]
-    for features in (coarsened(sample.features), sample.features):
-        fallback = held_out_means(number_rows(features), beliefs, sample.folds, fallback, 0.1)
-        scores.append(explained(fallback))
-    return BeliefProbe(max(scores), None if linear is None else scores[0], len(beliefs))
+    explained = 1 - errors / errors[0, 0]
+    linear = float(explained[1:, 0].max()) if len(explained) > 1 else None
+    return BeliefProbe(float(explained.ravel()[1:].max()), linear, steps)

@@ -72,6 +72,10 @@ class ImpossibleObservationError(ValueError):
     """An observation to which the model gives probability 0 after the history so far."""
 
 
+class ParticleDepletionError(ValueError):
+    """Too few particles fit the history, after all the work that a filter may do to find more."""
+
+
 def check_update(update: Any) -> StateUpdate[Any]:
     """The object, if it is a state-update function."""
     missing = [name for name in ("initial", "update", "features") if not hasattr(update, name)]

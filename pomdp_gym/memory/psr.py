@@ -17,10 +17,10 @@ from scipy import linalg, sparse
 
 from ..core.arrays import Array, Floats, Integers
 from ..core.checks import check_choice, check_integer
-from ..core.loading import model_of
 from ..core.tables import Sparse, Tables
 from .exact import FLOOR
-from .inputs import Inputs, check_fits, impossible
+from .inputs import Inputs, check_fits, impossible, not_a_state
+from .layers import VIEW_WRAPPERS, unaltered_model
 
 Test: TypeAlias = tuple[tuple[int, int], ...]
 Moves: TypeAlias = "dict[tuple[int, int], Sparse]"
@@ -76,6 +76,7 @@ class PredictiveState(ABC):
 
     def predict(self, state: Floats, action: int | str) -> Floats:
         """The probability of each observation next. What is left is that of termination."""
+        check_vector(state, self.space)
         shares = _unit(self._one_step[_index("action", action, self.action_names)] @ state)
         return shares / max(1.0, float(shares.sum()))
 
@@ -143,7 +144,7 @@ class ExactPSR(PredictiveState):
     """
 
     def __init__(self, model: Any) -> None:
-        self.model = model_of(model)
+        self.model = unaltered_model(model, VIEW_WRAPPERS)
         self._inputs = Inputs(self.model)
         tables = _small_tables(self.model)
         assert tables.first_observation is not None
@@ -190,6 +191,7 @@ class ExactPSR(PredictiveState):
         return state
 
     def update(self, state: Floats, action: Any, observation: Any) -> Floats:
+        check_vector(state, self.space)
         action, row = self._inputs.action(action), self.model.compact_format.empty(1)[0]
         self._inputs.write_observation(observation, row)
         if (after := self._next(state, action, int(row[0]))) is None:
@@ -204,6 +206,12 @@ class ExactPSR(PredictiveState):
         after: Floats = self._operators[action, observation] @ state / probability
         after[(after > 0) & (after < FLOOR)] = FLOOR
         return after
+
+
+def check_vector(state: Floats, space: Box) -> None:
+    """Refuse features, which have the shape of a state but are float32, and mean something else."""
+    if not isinstance(state, np.ndarray) or (state.dtype, state.shape) != (float, space.shape):
+        raise not_a_state(state)
 
 
 def names_or_numbers(names: Sequence[str] | None, count: int) -> list[str]:

@@ -16,6 +16,10 @@ FOLDS = 5
 MAX_LINEAR_FEATURES = 3000
 COARSE_LEVELS = 32
 RIDGES = (1e-9, 1e-3)
+SMOOTHING = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e9)
+"""How many steps a coarser context's frequencies may count as."""
+MAX_DEPTH = 32
+"""The longest context, in steps."""
 
 
 class Sample(NamedTuple):
@@ -29,13 +33,17 @@ class Sample(NamedTuple):
         return self.episodes % FOLDS
 
 
+def check_room(update: StateUpdate[Any], steps: int, other_bytes: int) -> None:
+    """Refuse to predict from features that, with their copies and fits, would not fit in memory."""
+    width = flatdim(update.space)
+    size = 20 * steps * width + 130 * min(width, MAX_LINEAR_FEATURES) ** 2 + other_bytes
+    check_fits(f"the features of {steps:,} steps", size, "use fewer episodes")
+
+
 def sample_features(update: StateUpdate[Any], episodes: Sequence[Trajectory]) -> Sample:
     space, lengths = update.space, [len(each.actions) for each in episodes]
-    shape = sum(lengths), flatdim(space)
-    check_fits(
-        f"the features of {shape[0]:,} steps", 16 * shape[0] * shape[1], "use fewer episodes"
-    )
-    features = np.empty(shape, space.dtype if isinstance(space, Box) else np.float32)
+    dtype = space.dtype if isinstance(space, Box) else np.float32
+    features = np.empty((sum(lengths), flatdim(space)), dtype)
     for row, state in zip(features, states_before_steps(update, episodes), strict=True):
         shown = update.features(state)
         row[:] = np.ravel(shown) if isinstance(space, Box) else flatten(space, shown)
@@ -84,18 +92,33 @@ def held_out_means(
     return (held_out_totals(groups, targets, folds) + weight * fallback) / (counts + weight)
 
 
-def held_out_linear(features: Array, targets: Floats, folds: Integers) -> list[Floats]:
+class HeldOutRidge:
     """Ridge regressions, light and heavy; none if the features are too many."""
-    varying = features[:, features.max(axis=0) != features.min(axis=0)]
-    if varying.shape[1] > MAX_LINEAR_FEATURES:
-        return []
-    inputs = np.column_stack([varying / np.abs(varying).max(axis=0), np.ones(len(features))])
-    gram, moments = inputs.T @ inputs, inputs.T @ targets
-    predictions = [np.zeros_like(targets) for _ in RIDGES]
-    for fold in range(FOLDS):
-        own, own_targets = inputs[folds == fold], targets[folds == fold]
-        others, other_moments = gram - own.T @ own, moments - own.T @ own_targets
-        for prediction, ridge in zip(predictions, RIDGES, strict=True):
-            factor = linalg.cho_factor(others + ridge * len(inputs) ** 0.5 * np.eye(len(gram)))
-            prediction[folds == fold] = own @ linalg.cho_solve(factor, other_moments)
-    return predictions
+
+    def __init__(self, features: Array, folds: Integers) -> None:
+        low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
+        varying, scales = low != high, np.maximum(-low, high)[low != high]
+        self._ridges = RIDGES if len(scales) <= MAX_LINEAR_FEATURES else ()
+        self._rows = [folds == fold for fold in range(FOLDS) if self._ridges]
+        self._inputs = [
+            np.column_stack([features[np.ix_(rows, varying)] / scales, np.ones(rows.sum())])
+            for rows in self._rows
+        ]
+        gram = sum(own.T @ own for own in self._inputs)
+        penalty = len(features) ** 0.5 * np.eye(len(scales) + 1 if self._ridges else 0)
+        self._factors = [
+            [linalg.cho_factor(others + ridge * penalty) for ridge in RIDGES]
+            for others in (gram - own.T @ own for own in self._inputs)
+        ]
+
+    def predict(self, targets: Floats) -> Floats:
+        """[ridges, steps, targets]"""
+        predictions = np.zeros((len(self._ridges), *targets.shape))
+        moments = [
+            own.T @ targets[rows] for own, rows in zip(self._inputs, self._rows, strict=True)
+        ]
+        for fold, factors in enumerate(self._factors):
+            for prediction, factor in zip(predictions, factors, strict=True):
+                coefficients = linalg.cho_solve(factor, sum(moments) - moments[fold])
+                prediction[self._rows[fold]] = self._inputs[fold] @ coefficients
+        return predictions

@@ -54,10 +54,8 @@ def generator_from(stream: Integers) -> np.random.Generator:
 
 def effective_size(weights: Floats) -> float:
     """How many equally weighted draws these are worth; 0 if there are none."""
-    if not len(weights):
-        return 0.0
-    shares = weights / weights.sum()
-    return float(1 / (shares @ shares))
+    shares = weights / (weights.sum() or 1)
+    return float(1 / (shares @ shares)) if len(weights) else 0.0
 
 
 def gather(draw: Callable[[], WeightedStates], count: int) -> WeightedStates | None:

@@ -33,6 +33,8 @@ class Tape(NamedTuple):
     """
 
     tokens: Integers
+    weights: Floats
+    """The importance weight of each token's action."""
     action_count: int
     observation_count: int
 
@@ -67,30 +69,38 @@ class Parameters(NamedTuple):
 
 
 class _Counts:
-    """How often each short sequence of tokens occurs, as a trie that is walked many at a time."""
+    """How often each short sequence of tokens occurs, as a trie that is walked many at a time.
 
-    def __init__(self, tape: Tape, depth: int, chosen: Bools) -> None:
-        self._stride = tape.stride
+    A walk's `given` is how many first tokens are its history. Only the later actions are weighted.
+    """
+
+    def __init__(self, tape: Tape, history_length: int, test_length: int, chosen: Bools) -> None:
+        self._stride, depth = tape.stride, history_length + 1 + test_length
         self._width = (tape.action_count + 1) * tape.stride
         tokens = np.append(tape.tokens, np.full(depth, GAP))
         positions = np.flatnonzero(chosen)
-        nodes = np.full(len(positions), ROOT)
-        keys, counts, self._level_ends = [], [], [0]
+        nodes, weights = (
+            np.full(len(positions), ROOT),
+            np.ones((history_length + 1, len(positions))),
+        )
+        levels, self._level_ends = [], [0]
         for offset in range(depth):
             going = tokens[positions + offset] != GAP
-            positions, nodes = positions[going], nodes[going]
-            edges = nodes * self._width + tokens[positions + offset]
-            level, nodes, sizes = np.unique(edges, return_inverse=True, return_counts=True)
+            positions, nodes, weights = positions[going], nodes[going], weights[:, going]
+            weights[: offset + 1] *= tape.weights[positions + offset]
+            edges, nodes = np.unique(nodes * self._width + tokens[positions + offset], False, True)
+            sums = [[np.bincount(nodes, row**power) for row in weights] for power in (1, 2)]
+            levels.append([edges, np.bincount(nodes), *sums])
             nodes += self._level_ends[-1] + 1
-            keys.append(level)
-            counts.append(sizes)
-            self._level_ends.append(self._level_ends[-1] + len(level))
-        # Node n is reached by edge n − 1. Edges are sorted, so one action's are side by side.
-        self._edges = np.concatenate(keys)
-        self._counts = np.concatenate(counts)
-        self._before = np.append(0, np.cumsum(self._counts))
-        self._overall = np.zeros(self._width)
-        self._overall = self.follow(np.full(self._width, ROOT), np.arange(self._width))[1]
+            self._level_ends.append(self._level_ends[-1] + len(edges))
+        # Node n is reached by edge n − 1. A trial is a node and an action. Both are sorted.
+        self._edges, self._counts, totals, squares = map(np.hstack, zip(*levels, strict=True))
+        self._trials, firsts, trial = np.unique(self._edges // self._stride, True, True)
+        trial_totals = np.add.reduceat(totals, firsts, axis=1)
+        self._shares = totals / trial_totals[:, trial]
+        self._tries = trial_totals**2 / np.add.reduceat(squares, firsts, axis=1)
+        self._overall, singles = np.zeros(self._width), self._level_ends[1]
+        self._overall[self._edges[:singles]] = self._shares[0, :singles]
 
     def common(self, length: int) -> dict[tuple[int, ...], int]:
         """The count of each sequence up to a length that is seen often enough, commonest first."""
@@ -102,45 +112,58 @@ class _Counts:
         order = frequent[np.argsort(-self._counts[frequent], kind="stable")]
         return {found[edge + 1]: int(self._counts[edge]) for edge in order.tolist()}
 
-    def tries(self, nodes: Integers, tokens: Array | int) -> Integers:
-        """How often each token's action was taken after each node."""
-        first = nodes * self._width + tokens - tokens % self._stride
-        low, high = np.searchsorted(self._edges, [first, first + self._stride])
-        tried: Integers = self._before[high] - self._before[low]
-        return tried
+    def follow(
+        self, nodes: Integers, given: Integers, tokens: Array | int
+    ) -> tuple[Integers, Floats, Floats]:
+        """The next nodes, P(observation | node, action), and the effective number of tries.
 
-    def follow(self, nodes: Integers, tokens: Array | int) -> tuple[Integers, Floats]:
-        """The next nodes, and P(observation | node, action): overall, where it was never tried."""
+        Where the action was never tried, the probability is the overall one.
+        """
         edges = nodes * self._width + tokens
-        at = np.minimum(np.searchsorted(self._edges, edges), len(self._edges) - 1)
-        seen, tried = self._edges[at] == edges, self.tries(nodes, tokens)
-        shares = seen * self._counts[at] / np.maximum(tried, 1)
-        return np.where(seen, at + 1, UNSEEN), np.where(tried > 0, shares, self._overall[tokens])
+        at, seen = _look_up(self._edges, edges)
+        trial, tried = _look_up(self._trials, edges // self._stride)
+        shares = np.where(tried, seen * self._shares[given, at], self._overall[tokens])
+        return np.where(seen, at + 1, UNSEEN), shares, tried * self._tries[given, trial]
 
-    def find(self, sequences: Sequence[tuple[int, ...]]) -> Integers:
-        return self._walk(np.array([ROOT]), sequences)[0][0]  # type: ignore[no-any-return]
+    def find(self, histories: Sequence[tuple[int, ...]]) -> tuple[Integers, Integers]:
+        """The histories' nodes and lengths."""
+        root = np.array([ROOT])
+        return self._walk(root, 0 * root, histories)[0][0], np.array(list(map(len, histories)))
 
-    def hankel(self, nodes: Integers, tests: Sequence[tuple[int, ...]]) -> Floats:
-        """[nodes, tests] Each a product of conditional frequencies, whatever the policy's odds."""
-        return self._walk(nodes, tests)[1]
+    def hankel(
+        self, nodes: Integers, given: Integers, tests: Sequence[tuple[int, ...]]
+    ) -> tuple[Floats, Floats]:
+        """[nodes, tests] Products of conditional frequencies, and their rough variances."""
+        return self._walk(nodes, given, tests)[1:]
 
-    def _walk(self, starts: Integers, tests: Sequence[tuple[int, ...]]) -> tuple[Integers, Floats]:
+    def _walk(
+        self, starts: Integers, given: Integers, tests: Sequence[tuple[int, ...]]
+    ) -> tuple[Integers, Floats, Floats]:
         nodes = np.repeat(starts[:, None], len(tests), axis=1)
-        probabilities = np.ones(nodes.shape)
+        probabilities, variances = np.ones(nodes.shape), np.zeros(nodes.shape)
         for step in range(max(map(len, tests))):
             going = [index for index, test in enumerate(tests) if len(test) > step]
             tokens = np.array([tests[index][step] for index in going])
-            nodes[:, going], shares = self.follow(nodes[:, going], tokens)
+            nodes[:, going], shares, tries = self.follow(nodes[:, going], given[:, None], tokens)
+            variances[:, going] *= shares**2
+            variances[:, going] += (
+                probabilities[:, going] ** 2 * self._overall[tokens] / (tries + 1)
+            )
             probabilities[:, going] *= shares
-        return nodes, probabilities
+        return nodes, probabilities, variances
+
+
+def _look_up(keys: Integers, wanted: Integers) -> tuple[Integers, Bools]:
+    """Where each wanted key lies among the sorted keys, and whether it is there."""
+    at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return at, keys[at] == wanted
 
 
 def learn(
     tape: Tape, rank: int | None, history_length: int, test_length: int
 ) -> tuple[Parameters, list[Test]]:
     """The parameters, and the core tests that they predict."""
-    depth = history_length + 1 + test_length
-    counts = _Counts(tape, depth, np.ones(len(tape.tokens), np.bool_))
+    counts = _Counts(tape, history_length, test_length, np.ones(len(tape.tokens), np.bool_))
     histories: dict[tuple[int, ...], int] = {(): len(tape.tokens)} | {
         sequence: count
         for sequence, count in counts.common(history_length).items()
@@ -157,17 +180,22 @@ def learn(
             "times; sample more, or use HistoryObservation"
         )
     rows, columns = list(histories)[:MAX_HISTORIES], list(tests)[:MAX_TESTS]
-    nodes = counts.find(rows)
-    hankel = counts.hankel(nodes, columns)
-    # These weights give every entry about the same noise.
-    row_weights = np.sqrt([histories[row] for row in rows])[:, None]
-    column_weights = np.sqrt([tests[column] / len(tape.tokens) for column in columns]) / hankel[0]
-    _, strengths, directions = np.linalg.svd(row_weights * hankel * column_weights, False)
+    nodes, given = counts.find(rows)
+    hankel, variances = counts.hankel(nodes, given, columns)
+    # These weights give every entry about the same noise. The empty test has none.
+    relative = variances[:, 1:] / variances.sum(axis=1, keepdims=True)
+    column_noise = [histories[row] for row in rows] @ relative
+    column_weights = np.append(1, np.sqrt(column_noise.min() / column_noise))
+    row_noise = variances @ column_weights**2
+    scales = column_weights / np.sqrt(row_noise)[:, None]
+    _, strengths, directions = np.linalg.svd(scales * hankel, False)
     if rank is None:
-        half = np.arange(len(tape.tokens)) // BLOCK % 2 == 0
-        first, second = (_Counts(tape, depth, chosen) for chosen in (half, ~half))
-        noise = first.hankel(first.find(rows), columns) - second.hankel(second.find(rows), columns)
-        floor = NOISE_MARGIN * np.linalg.norm(row_weights * noise / 2 * column_weights, 2)
+        is_first = np.arange(len(tape.tokens)) // BLOCK % 2 == 0
+        halves = (
+            _Counts(tape, history_length, test_length, each) for each in (is_first, ~is_first)
+        )
+        first, second = (half.hankel(*half.find(rows), columns)[0] for half in halves)
+        floor = NOISE_MARGIN * np.linalg.norm(scales * (first - second) / 2, 2)
         rank = int(
             np.clip((strengths > max(floor, 1e-9 * strengths[0])).sum(), 1, len(columns) - 1)
         )
@@ -180,7 +208,7 @@ def learn(
 
     states = hankel @ projection
     resets = [tape.action_count * tape.stride + seen for seen in range(tape.observation_count)]
-    starts = counts.hankel(counts.find([(token,) for token in resets]), columns) @ projection
+    starts = counts.hankel(*counts.find([(token,) for token in resets]), columns)[0] @ projection
     starts = _shrink(starts, states[0], [histories.get((token,), 0) for token in resets])
     steps = [token for token in np.unique(tape.tokens[tape.tokens != GAP]) if tape.is_step(token)]
     size = 8 * rank * (rank * len(steps) + len(resets) * tape.action_count)
@@ -188,10 +216,12 @@ def learn(
     operators = np.zeros((len(steps), rank, rank))
     one_step = np.zeros((tape.action_count, tape.observation_count, rank))
     for operator, token in zip(operators, steps, strict=True):
-        after, shares = counts.follow(nodes, token)
-        weights = np.sqrt(counts.tries(nodes, token))[:, None]
-        targets = np.zeros_like(states)
-        targets[shares > 0] = counts.hankel(after[shares > 0], columns) @ projection
+        after, shares, tries = counts.follow(nodes, given, token)
+        seen, targets, noise = shares > 0, np.zeros_like(states), row_noise.copy()
+        ahead, variances = counts.hankel(after[seen], given[seen], columns)
+        targets[seen] = ahead @ projection
+        noise[seen] += shares[0] * (variances @ column_weights**2)
+        weights = np.sqrt(tries / (1 + tries * noise))[:, None]
         targets = weights * shares[:, None] * np.column_stack([targets, np.ones(len(nodes))])
         solution = np.linalg.lstsq(weights * states, targets, rcond=1e-8)[0]
         operator[:], one_step[divmod(token, tape.stride)] = solution[:, :-1], solution[:, -1]

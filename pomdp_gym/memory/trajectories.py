@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -10,22 +10,34 @@ from gymnasium.spaces import Discrete
 
 from ..core.arrays import Array, Integers
 from ..core.checks import check_integer
+from ..core.endings import LONGEST_UNCAPPED, endless_episode
 from ..core.loading import own_copy
 from ..core.streams import seed_word
-from .exact import check_distribution
+from .inputs import check_distribution
+from .layers import step_cap_of
 from .protocol import Seedable, StateUpdate
 
 Policy: TypeAlias = Sequence[float] | Callable[[Any], Any] | None
 
-MAX_EPISODE_STEPS = 100_000
 
-
-class Trajectory(NamedTuple):
-    """One episode. `observations` starts with the one at reset, so it is one longer."""
-
+class _Episode(NamedTuple):
     observations: Sequence[Any]
     actions: Sequence[Any]
     terminated: bool = False
+
+
+class Trajectory(_Episode):
+    """One episode, which unpacks as `observations, actions, terminated`.
+
+    `observations` starts with the one at reset, so it is one longer than `actions` and `rewards`.
+    """
+
+    rewards: Sequence[float] | None = None
+
+    def __new__(cls, *fields: Any, rewards: Sequence[float] | None = None, **named: Any) -> Self:
+        episode = super().__new__(cls, *fields, **named)
+        episode.rewards = rewards
+        return episode
 
 
 def sample_episodes(
@@ -49,22 +61,21 @@ def sample_episodes(
     episodes_left = np.inf if episodes is None else check_integer("episodes", episodes, 1)
     steps_left = np.inf if steps is None else check_integer("steps", steps, 1)
     choose = policy if callable(policy) else _blind_policy(env.action_space, policy, seed)
+    longest = LONGEST_UNCAPPED if steps is None and step_cap_of(env) is None else None
     played: list[Trajectory] = []
     while len(played) < episodes_left and steps_left:
         observations = [env.reset(seed=None if played else seed)[0]]
-        actions: list[Any] = []
+        actions, rewards = [], []
         terminated = truncated = False
         while not (terminated or truncated) and steps_left:
-            if steps is None and len(actions) == MAX_EPISODE_STEPS:
-                raise ValueError(
-                    f"an episode has not ended after {MAX_EPISODE_STEPS:,} steps; "
-                    "give the environment max_episode_steps"
-                )
+            if len(actions) == longest:
+                raise endless_episode(env)
             actions.append(choose(observations[-1]))
-            observation, _, terminated, truncated, _ = env.step(actions[-1])
+            observation, reward, terminated, truncated, _ = env.step(actions[-1])
             observations.append(observation)
+            rewards.append(float(reward))
             steps_left -= 1
-        played.append(Trajectory(observations, actions, bool(terminated)))
+        played.append(Trajectory(observations, actions, bool(terminated), rewards=rewards))
     return played
 
 
@@ -84,7 +95,7 @@ def given_or_sampled(env: Any, episodes: Any, policy: Policy, seed: int) -> list
 def check_episodes(episodes: Any) -> list[Trajectory]:
     """The episodes that have a step, if all are well formed and there is one."""
     try:
-        given = [Trajectory(*episode) for episode in episodes]
+        given = [each if isinstance(each, Trajectory) else Trajectory(*each) for each in episodes]
         lengths = [(len(episode.observations), len(episode.actions)) for episode in given]
     except TypeError:
         raise ValueError(

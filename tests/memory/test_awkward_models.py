@@ -3,7 +3,13 @@ import numpy as np
 import pytest
 
 import pomdp_gym
-from pomdp_gym.memory import ExactPSR, ParticleFilter
+from pomdp_gym.memory import (
+    ExactPSR,
+    ImpossibleObservationError,
+    ParticleFilter,
+    belief_filter,
+    sample_episodes,
+)
 from pomdp_gym.wrappers import AliasObservation, BeliefObservation
 
 WAIT, LOOK = range(2)
@@ -36,31 +42,36 @@ def test_a_late_recovery_remembers_what_was_seen_at_the_start():
     assert (state.recoveries, particles.features(state).tolist()) == (1, [0, 1, 0, 0])
 
 
-def test_a_recovery_that_must_forget_says_so():
+def test_a_late_contradiction_of_the_start_is_refused():
     particles, state = long_after_the_cue()
-    with pytest.warns(RuntimeWarning, match="forgotten"):
+    with pytest.raises(ImpossibleObservationError, match="cue-1"):
         particles.update(state, LOOK, CUE_1)
 
 
-def test_without_roughening_entries_keep_their_constraint():
-    def start(rng):
-        low = rng.uniform(0, 1)
-        return [low, low + rng.uniform(0, 0.01)]
+def test_a_vector_of_probabilities_is_a_state_of_the_exact_filter():
+    exact = belief_filter(gym.make("pomdp/Tiger-v0"))
+    after = exact.update(np.array([0.3, 0.7]), 0, 0)
+    assert exact.probabilities(after) == pytest.approx([0.255 / 0.36, 0.105 / 0.36])
+    assert exact.features([0.25, 0.75]).tolist() == [0.25, 0.75]
+    with pytest.raises(ValueError, match="2 probabilities that sum to 1"):
+        exact.update([0.3, 0.3], 0, 0)
 
-    model = pomdp_gym.from_step(
-        states=gym.spaces.Box(0, 2, (2,)),
-        actions=1,
-        observations=2,
-        start=start,
-        step=lambda state, action, rng: (state, int(rng.random() < state[0]), 0.0, False),
-        discount=0.99,
-        compiled=False,
-    )
-    particles = ParticleFilter(model, 100, 0, roughen=False)
-    state = particles.initial(pomdp_gym.POMDPEnv(model).reset()[0])
-    for seen in (0, 1) * 5:
-        state = particles.update(state, 0, seen)
-    assert np.all(state.states[:, 0] <= state.states[:, 1])
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        *((name, belief_filter) for name in ("RockSample", "PocManMicro", "Battleship")),
+        *((name, belief_filter) for name in ("FourRooms", "LightDark2D")),
+        ("Tiger", ParticleFilter),
+        ("Tiger", ExactPSR),
+    ],
+)
+def test_features_given_as_a_state_are_called_that(name, make):
+    env = gym.make(f"pomdp/{name}-v0")
+    update, (observations, actions, _) = make(env), sample_episodes(env, steps=1)[0]
+    shown = update.features(update.initial(observations[0]))
+    with pytest.raises(ValueError, match="not its features"):
+        update.update(shown, actions[0], observations[1])
 
 
 def test_core_tests_can_be_typed_back_whatever_their_names():

@@ -1,5 +1,7 @@
 import itertools
+import pickle
 from collections import defaultdict
+from dataclasses import astuple
 from math import comb
 
 import gymnasium as gym
@@ -14,6 +16,7 @@ from pomdp_gym.memory import (
     belief_filter,
     belief_probe,
     markov_check,
+    probe,
     sample_episodes,
 )
 from pomdp_gym.wrappers import AliasObservation
@@ -98,6 +101,24 @@ def test_the_probe_ranks_states_by_what_they_keep(tiger, episodes):
     assert psr.linear_r_squared == pytest.approx(1, abs=1e-6)
     assert psr.r_squared > counts.r_squared > 0.95 > two.r_squared > one.r_squared > 0.5
     assert counts.linear_r_squared < 0.8
+
+
+def test_the_probe_is_the_same_whatever_share_of_the_belief_it_holds_at_once(monkeypatch):
+    env = gym.make("pomdp/HeavenHell-v0", max_episode_steps=20)
+    whole = belief_probe(stack(env, 2), env, 50)
+    monkeypatch.setattr(probe, "BLOCK_NUMBERS", 3000)
+    assert astuple(belief_probe(stack(env, 2), env, 50)) == pytest.approx(astuple(whole))
+
+
+def test_features_too_large_to_fit_are_refused(tiger, episodes):
+    with pytest.raises(ValueError, match="GiB of memory; use fewer episodes"):
+        belief_probe(stack(tiger, 1000), tiger, episodes)
+
+
+def test_sampled_episodes_keep_their_rewards_and_unpack_as_three(tiger):
+    (episode,) = pickle.loads(pickle.dumps(sample_episodes(tiger, steps=2, policy=[1, 0, 0])))
+    _, actions, terminated = episode
+    assert (actions, terminated, episode.rewards) == ([0, 0], False, [-1, -1])
 
 
 def test_sampling_follows_the_policy_and_the_budget(tiger):

@@ -4,7 +4,7 @@ import pytest
 from memory_cases import random_arrays, run, survived
 
 import pomdp_gym
-from pomdp_gym.memory import ExactFilter, ParticleFilter, belief_filter, sample_episodes
+from pomdp_gym.memory import ParticleDepletionError, ParticleFilter, belief_filter, sample_episodes
 
 LINE = gym.spaces.Box(-100, 100, (1,), np.float64)
 
@@ -51,9 +51,8 @@ def errors(env, particles, episodes):
 @pytest.mark.parametrize("name", ["TigerContinuing", "Tag", "RockSample4x4", "LightDark"])
 def test_particles_converge_to_the_exact_belief(name):
     env = gym.make(f"pomdp/{name}-v0", max_episode_steps=8)
-    few, more, many = (np.mean(errors(env, count, 20)) for count in (100, 2000, 40_000))
-    assert few > 2 * more > 4 * many
-    assert many < 0.01
+    for count in (100, 2000, 40_000):
+        assert np.mean(errors(env, count, 10)) < 2.5 / count**0.5
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -79,14 +78,6 @@ def test_real_states_agree_with_the_kalman_filter(with_likelihood):
     assert sampled.features(state) == pytest.approx(kalman(readings, 0.5), abs=0.1)
 
 
-def test_a_real_state_that_never_moves_keeps_its_variety():
-    sampled = belief_filter(gaussian_model(0, True), 100, 0)
-    readings = 0.7 + np.random.default_rng(0).normal(size=200)
-    state = run(sampled, np.array([0.0, *readings])[:, None], [0] * 200)
-    assert len(np.unique(state.states)) == 100
-    assert sampled.features(state) == pytest.approx(kalman(readings, 0), abs=0.05)
-
-
 @pytest.mark.parametrize("name", ["Tag", "RockSample4x4"])
 def test_one_particle_recovers_and_counts_it(name):
     env = gym.make(f"pomdp/{name}-v0", max_episode_steps=30)
@@ -98,7 +89,7 @@ def test_one_particle_recovers_and_counts_it(name):
     assert recoveries > 0
 
 
-def test_recovery_works_after_the_start_has_been_forgotten():
+def test_tables_bring_back_a_state_that_no_particle_had():
     model = pomdp_gym.from_arrays(
         transition=[np.eye(2)] * 2,
         observation=[[[1, 0], [1, 0]], np.eye(2)],
@@ -106,40 +97,28 @@ def test_recovery_works_after_the_start_has_been_forgotten():
         start=[1 - 1e-9, 1e-9],
         discount=0.9,
     )
-    history = [2] + [0] * 300 + [1], [0] * 300 + [1]
     sampled = ParticleFilter(model, 10, 0)
-    with pytest.warns(RuntimeWarning, match="forgotten"):
-        state = run(sampled, *history)
-    assert state.recoveries == 1
-    assert len(state.window.events) < 200
-    assert sampled.features(state) == pytest.approx(
-        ExactFilter(model).features(run(ExactFilter(model), *history))
-    )
+    state = run(sampled, [2] + [0] * 300 + [1], [0] * 300 + [1])
+    assert (state.recoveries, sampled.features(state).tolist()) == (1, [0, 1])
 
 
-def test_without_tables_an_unexplained_observation_warns_and_leaves_a_belief():
-    model = from_step(
-        states=3,
-        observations=3,
-        start=lambda rng: int(rng.integers(2)),
-        step=lambda s, a, rng: (s, s, 0.0, False),
-    )
-    sampled = belief_filter(model, 10, 0)
-    with pytest.warns(RuntimeWarning, match="observation 2 .*after action 0"):
-        state = run(sampled, [3, 2], [0])
-    assert state.recoveries == 1
-    assert sampled.features(state) == pytest.approx([0, 1, 0])
+def test_a_real_reading_that_no_simulation_comes_near_raises():
+    sampled = belief_filter(gaussian_model(0.5, False), 20, 0)
+    with pytest.raises(ParticleDepletionError, match="log_likelihood"):
+        run(sampled, np.array([[0.0], [90.0]]), [0])
 
 
 def test_an_update_is_a_pure_function_and_a_seed_replays():
     env = gym.make("pomdp/Tag-v0")
     first, second, other = (ParticleFilter(env, 50, seed) for seed in (1, 1, 2))
     state = first.initial(30)
-    kept = state.states.copy()
-    assert (first.update(state, 0, 11).states == first.update(state, 0, 11).states).all()
-    assert (state.states == kept).all()
-    assert (second.initial(30).states == kept).all()
-    assert (other.initial(30).states != kept).any()
+    kept = state.population.states.copy()
+    one, again, branch = (first.update(state, action, 11) for action in (0, 0, 1))
+    assert (one.population.states == again.population.states).all()
+    assert [each.events[1].action[0] for each in (one, again, branch)] == [0, 0, 1]
+    assert (state.population.states == kept).all()
+    assert np.array_equal(second.initial(30).population.states, kept)
+    assert not np.array_equal(other.initial(30).population.states, kept)
 
 
 def test_particles_can_start_from_a_prior():

@@ -13,6 +13,7 @@ from pomdp_gym.memory import (
     ExactPSR,
     ImpossibleObservationError,
     LearnedPSR,
+    Trajectory,
     sample_episodes,
 )
 from pomdp_gym.memory.trajectories import states_before_steps
@@ -151,6 +152,39 @@ def test_a_learned_psr_is_close_and_improves(name):
     few, many = (LearnedPSR.fit(episodes[: len(episodes) // share]) for share in (30, 1))
     assert len(many.core_tests) == 2
     assert mean_error(many, env) < min(0.02, mean_error(few, env) / 2)
+
+
+def logs_of_a_listener(name, steps, exploration):
+    """Tiger, played by opening a door once one side leads by two."""
+    env, rng, episodes = gym.make(f"pomdp/{name}-v0"), np.random.default_rng(0), []
+    env.reset(seed=0)
+    while steps > 0:
+        seen, taken, lead, ended, cut = [env.reset()[0]], [], 0, False, False
+        while not (ended or cut):
+            action = 2 if lead >= 2 else 1 if lead <= -2 else 0
+            action = int(rng.integers(3)) if rng.random() < exploration else action
+            observation, _, ended, cut, _ = env.step(action)
+            seen.append(observation)
+            taken.append(action)
+            lead = 0 if action else lead + 1 - 2 * observation
+        episodes.append(Trajectory(seen, taken, ended))
+        steps -= len(taken)
+    return episodes
+
+
+@pytest.mark.parametrize("name", ["Tiger", "TigerContinuing"])
+def test_a_policy_that_follows_the_observations_does_not_bias_a_psr(name):
+    psr = LearnedPSR.fit(logs_of_a_listener(name, 150_000, 0.2))
+    assert len(psr.core_tests) == 2
+    for lead in (1, 2, 3):
+        right = (0.85 ** (lead + 1) + 0.15 ** (lead + 1)) / (0.85**lead + 0.15**lead)
+        state = run(psr, [2] + [0] * lead, [0] * lead)
+        assert psr.predict(state, 0)[0] == pytest.approx(right, abs=0.02)
+
+
+def test_logs_that_never_explore_are_refused():
+    with pytest.raises(ValueError, match=r"untried .* also explore"):
+        LearnedPSR.fit(logs_of_a_listener("Tiger", 3000, 0))
 
 
 def test_a_learned_psr_reads_array_observations_and_stays_in_its_space():

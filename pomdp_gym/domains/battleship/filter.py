@@ -15,7 +15,7 @@ from ...core.belief import WeightedStates
 from ...core.jit import compiled, kernel
 from ...core.routines import borrow
 from ...core.streams import below
-from ...memory.inputs import Inputs, impossible
+from ...memory.inputs import Inputs, check_state, impossible
 from ...memory.sampling import DEFAULT_PARTICLES, RandomFilter, check_particles, gather, resample
 from .model import (
     FIRST_SHIP,
@@ -72,6 +72,7 @@ class BattleshipFilter(RandomFilter):
         return Fleets(none, none, False, layouts, weights, int(stream[0]), 0)
 
     def update(self, state: Fleets, action: Any, observation: Any) -> Fleets:
+        check_state(state, Fleets)
         cell, seen = self._inputs.action(action), self._inputs.observation(observation)
         hit = bool(seen[0] == HIT)
         ends = state.fired[cell] or state.hits.sum() + 1 == sum(self.model.lengths)

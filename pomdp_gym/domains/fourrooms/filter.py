@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 from ...core.arrays import Array, Bools, Floats, Integers
 from ...core.jit import kernel
 from ...core.streams import below
-from ...memory.inputs import Inputs, impossible
+from ...memory.inputs import Inputs, check_state, impossible
 from .model import (
     AHEAD_X,
     AHEAD_Y,
@@ -82,6 +82,7 @@ class FourRoomsFilter:
         return self._look(blank, None, seen)
 
     def update(self, state: Survey, action: Any, observation: Any) -> Survey:
+        check_state(state, Survey)
         action, seen = self._inputs.action(action), self._inputs.observation(observation)
         (x, y), heading = state.place, state.heading
         ahead = x + AHEAD_X[heading], y + AHEAD_Y[heading]

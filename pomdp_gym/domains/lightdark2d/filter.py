@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.belief import WeightedStates
-from ...memory.inputs import Inputs, impossible
+from ...memory.inputs import Inputs, check_state, impossible
 from ...memory.summary import Summary
 from .model import HAS_READING, SEEN_X, SEEN_Y, LightDark2D, X, Y
 
@@ -59,6 +59,7 @@ class LightDark2DFilter:
         return Strips(x, -(scores**2) / 2, rules.start_y * ones, spread * ones, 0)
 
     def update(self, state: Strips, action: Any, observation: Any) -> Strips:
+        check_state(state, Strips)
         action, rules = self.model.action_format.to_row(action), self.model.rules
         seen = self._inputs.observation(observation)
         if seen[HAS_READING] != 1 or state.steps + 1 >= rules.horizon:

@@ -10,7 +10,7 @@ from ...core.arrays import Array, Floats, Integers
 from ...core.jit import kernel
 from ...core.streams import draw_between
 from ...memory.encoding import OneHot
-from ...memory.inputs import Inputs, impossible
+from ...memory.inputs import Inputs, check_state, impossible
 from ...memory.sampling import RandomFilter, check_particles
 from .food_belief import Food, draw_food, food_at_start, smell_and_eat
 from .ghost_belief import GHOST_BITS, GhostTracker, Mixture
@@ -62,6 +62,7 @@ class PocManFilter(RandomFilter):
         return Knowledge(rules.maze.agent_start, 0, NO_FOOD, food, ghosts, ghosts, stream, 0)
 
     def update(self, state: Knowledge, action: Any, observation: Any) -> Knowledge:
+        check_state(state, Knowledge)
         action, seen = self._inputs.action(action), self._inputs.observation(observation)
         rules, maze, bits = self.model.rules, self.model.maze, int(seen[0])
         agent, power = int(maze.neighbour[state.agent, action]), max(state.power - 1, 0)

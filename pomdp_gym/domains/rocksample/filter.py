@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from ...core.arrays import Array, Floats, Integers
 from ...core.jit import compiled, kernel
 from ...core.routines import Routine, borrow, call, query
-from ...memory.inputs import NONE_FAILED, Inputs, impossible, read_numbers
+from ...memory.inputs import NONE_FAILED, Inputs, impossible, not_a_state, read_numbers
 from ..compass import EAST, STEP_X, STEP_Y
 from .model import (
     FIRST_CHECK,
@@ -88,6 +88,8 @@ class RockSampleFilter:
         action, bits = self._inputs.action(action), observation
         if type(bits) is not np.ndarray or bits.dtype is not _BITS or bits.shape != self._shape:
             bits = self.model.observation_format.to_row(observation).astype(_BITS)
+        if type(state) is not np.ndarray or state.dtype != float or len(state) != len(self._start):
+            raise not_a_state(state)
         after = state.copy()
         if not _update_one(self._routines[0].handle, after, action, bits.copy()):
             raise impossible(self.model, action, self._inputs.observation(observation))
