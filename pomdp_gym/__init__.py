@@ -7,6 +7,7 @@ from .registry import BENCHMARK_IDS, register_built_in
 
 if TYPE_CHECKING:
     from .core.distributions import ModelWarning
+    from .core.dynamics import Dynamics
     from .core.env import POMDPEnv
     from .core.model import Model
     from .core.vector_env import POMDPVectorEnv
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BENCHMARK_IDS",
+    "Dynamics",
     "Model",
     "ModelWarning",
     "POMDPEnv",
@@ -36,6 +38,7 @@ __all__ = [
 
 # These load on first use, because numba takes longer to import than Gymnasium does.
 _HOMES = {
+    "Dynamics": ".core.dynamics",
     "Model": ".core.model",
     "ModelWarning": ".core.distributions",
     "POMDPEnv": ".core.env",
@@ -48,7 +51,7 @@ _HOMES = {
     "read_model": ".formats.reading",
     "register": ".custom.registration",
 }
-_SUBPACKAGES = ("formats", "memory", "rendering", "wrappers")
+_SUBPACKAGES = ("formats", "memory", "rendering", "streams", "wrappers")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """The environments that every conformance test runs on: whatever the registry holds."""
 
+import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import gymnasium as gym
@@ -9,6 +11,11 @@ import pytest
 import pomdp_gym  # noqa: F401
 
 IDS = [env_id for env_id, spec in gym.registry.items() if spec.namespace == "pomdp"]
+
+# A domain from outside the package must keep the same promises.
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+import_module("own_domain")
+IDS.append("Prospecting-v0")
 
 WEATHER = """
 discount: 0.9

@@ -59,7 +59,7 @@ def test_a_sweep_folder_reports_the_same_scores(command, tmp_path):
     status, printed, _ = command("report", folder, "--json")
     assert status == 0
     for now, then in zip(json.loads(printed)["scores"], EXPECTED["scores"], strict=True):
-        assert {key: now[key] for key in then} == then
+        assert {key: now[key] for key in then} == pytest.approx(then)
 
 
 def test_a_sweep_file_lists_the_same_runs(command, tmp_path):

@@ -7,11 +7,11 @@ Rule = Callable[..., Any]
 
 
 class Dynamics(NamedTuple):
-    """A problem's compiled functions. Each takes the model's `rules` tuple first.
+    """A problem's rules, as functions that numba compiles. Each takes the model's `rules` first.
 
     `state` and `observation` are flat rows, changed in place. `action` is an int, or a float64 row
-    if actions are continuous. `stream` is a random stream. `record` is an int64 row, zero at the
-    start, for what the success test must remember about the episode.
+    if actions are continuous. `stream` is for `pomdp_gym.streams`. `record` is an int64 row, zero
+    at the start, for what the success test must remember about the episode.
     """
 
     start: Rule

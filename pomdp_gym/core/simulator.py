@@ -62,6 +62,10 @@ class Simulator:
             function = getattr(self._model.dynamics, name)
             if function is None:
                 return 0
+            if not hasattr(function, "py_func"):
+                from .checked import bounds_checked  # Slow to import, and only for users' rules.
+
+                function = bounds_checked(function)
             self._routines[name] = Routine(function, self._model.rules, *self._kinds[name])
         return self._routines[name].handle
 

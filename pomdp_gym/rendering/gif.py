@@ -11,7 +11,6 @@ from ..core.files import drafting
 
 _UNCHANGED = 255
 """The transparent palette entry."""
-_EXACT_COLOURS = 48
 _KEEP_LAST_FRAME = 1
 
 
@@ -21,26 +20,28 @@ def write_gif(path: Path, frames: Iterable[tuple[Array, float]]) -> None:
     with drafting(path) as draft, draft.open("wb") as file:
         previous = None
         for pixels, seconds in frames:
-            colours = _packed(pixels)
             if previous is None:
-                blank = Image.new("P", colours.shape[::-1])
+                blank = Image.new("P", pixels.shape[1::-1])
                 file.writelines(GifImagePlugin.getheader(blank, info={"loop": 0})[0])
-                previous = ~colours
-            file.writelines(_encode(colours, colours != previous, seconds))
-            previous = colours
+                previous = ~pixels
+            file.writelines(_encode(pixels, (pixels != previous).any(axis=2), seconds))
+            previous = pixels
         file.write(b";")
 
 
-def _encode(colours: Array, changed: Bools, seconds: float) -> list[bytes]:
+def _encode(pixels: Array, changed: Bools, seconds: float) -> list[bytes]:
     """One frame: the pixels that changed, with a palette of their own."""
     if not changed.any():
         changed[0, 0] = True
     rows, columns = np.flatnonzero(changed.any(axis=1)), np.flatnonzero(changed.any(axis=0))
     box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     indices = np.full(changed[box].shape, _UNCHANGED, np.uint8)
-    palette, indices[changed[box]] = _quantise(colours[changed])
+    # A round of k-means brings the colours of flat areas back, which would otherwise blotch.
+    strip = Image.fromarray(pixels[changed][None])
+    strip = strip.quantize(_UNCHANGED, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    indices[changed[box]] = np.asarray(strip)[0]
     image = Image.fromarray(indices)
-    image.putpalette(palette.ljust(3 * 256, b"\0"))
+    image.putpalette(bytes(strip.getpalette() or ()).ljust(3 * 256, b"\0"))
     return GifImagePlugin.getdata(
         image,
         (int(columns[0]), int(rows[0])),
@@ -49,29 +50,3 @@ def _encode(colours: Array, changed: Bools, seconds: float) -> list[bytes]:
         disposal=_KEEP_LAST_FRAME,
         include_color_table=True,
     )
-
-
-def _quantise(colours: Array) -> tuple[bytes, Array]:
-    """A palette and each pixel's entry. Common colours stay exact, or flat areas would blotch."""
-    distinct, inverse, counts = np.unique(colours, return_inverse=True, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    exact = len(order) if len(order) <= _UNCHANGED else _EXACT_COLOURS
-    entries = np.empty(len(order), np.uint8)
-    entries[order[:exact]] = np.arange(exact)
-    palette = _unpacked(distinct[order[:exact]]).tobytes()
-    if len(rare := order[exact:]):
-        strip = Image.fromarray(_unpacked(distinct[rare])[None])
-        reduced = strip.quantize(_UNCHANGED - exact, Image.Quantize.MAXCOVERAGE)
-        entries[rare] = exact + np.asarray(reduced)[0]
-        palette += bytes(reduced.getpalette() or ())[: 3 * (_UNCHANGED - exact)]
-    return palette, entries[inverse]
-
-
-def _packed(pixels: Array) -> Array:
-    red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
-    packed: Array = red << 16 | green << 8 | blue
-    return packed
-
-
-def _unpacked(colours: Array) -> Array:
-    return np.stack([colours >> 16, colours >> 8, colours], axis=-1).astype(np.uint8)

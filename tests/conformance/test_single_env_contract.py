@@ -142,7 +142,7 @@ def test_a_step_needs_a_running_episode(env_id):
 
 def test_bad_states_and_settings_are_refused(env_id):
     env = make(env_id)
-    state = np.asarray(env.reset(seed=0)[1]["state"])
+    state = np.int64(0) + env.reset(seed=0)[1]["state"]
     for bad in (state + 10**12, state - 10**12, np.append(state, [0, 0]), "nowhere"):
         with pytest.raises(ValueError, match="state"):
             env.reset(options={"state": bad})

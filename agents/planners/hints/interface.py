@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-import numba
 from numpy.typing import ArrayLike
 
 from pomdp_gym.core.arrays import Array, Floats
 from pomdp_gym.core.belief import Belief
+from pomdp_gym.core.checked import bounds_checked
 from pomdp_gym.core.checks import check_choice
 from pomdp_gym.core.dynamics import Rule
 
@@ -65,8 +65,8 @@ class Hints:
             function = getattr(self, name)
             if function is not None and not callable(function):
                 raise ValueError(f"the {name} hint must be a function, not {function!r}")
-            if function is not None and name in COMPILED_HINTS and not hasattr(function, "py_func"):
-                object.__setattr__(self, name, numba.njit(boundscheck=True)(function))
+            if function is not None and name in COMPILED_HINTS:
+                object.__setattr__(self, name, bounds_checked(function))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
