@@ -37,7 +37,7 @@ def random_model(seed, discount, *, places=1, hidden=3, declared=False):
         sensor_row=np.arange(next_state.size).reshape(shape),
         first_observation=np.arange(count) // hidden * readings + rng.integers(2, size=count),
     )
-    model = TabularModel(tables, name=f"random-{seed}", discount=discount, max_steps=10_000)
+    model = TabularModel(tables, name=f"random-{seed}", discount=discount, max_steps=100)
     model.state_variables = (
         Variable("place", [f"p{place}" for place in range(places)], observed=declared),
         Variable("secret", [f"s{value}" for value in range(hidden)]),

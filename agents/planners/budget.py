@@ -29,6 +29,10 @@ class CPUClock:
         self._wall, self._counted = wall, counted
         return self._estimate
 
+    def give_back(self, since: float) -> None:
+        """Uncount the wall time since a reading, in which the process may only have waited."""
+        self._estimate = since
+
 
 class MoveBudget:
     """Either seconds a move, on the wall clock or of CPU time, or simulations a move."""
@@ -67,6 +71,8 @@ class MoveBudget:
             yield steps, before - started > (deadline - started) / 3
             now = self.now()
             if now >= deadline:
+                if isinstance(self.now, CPUClock):
+                    self.now.give_back(deadline)
                 return
             wanted = min((deadline - now) / 3, longest)
             # A CPU clock may stand still until its next tick.

@@ -148,7 +148,7 @@ def _best_at(belief: Floats, vectors: Floats, among: Integers) -> int:
 def _lead(game: _Game, vectors: Floats, rivals: Integers, tolerance: float) -> tuple[float, int]:
     """Bound the candidate's greatest lead over its rivals, find where that is, and count pivots.
 
-    A huge penalty in some state can round the other payoffs away, and leave the two players' bounds
+    A huge penalty in some state can round the other payoffs away, and leave the two bounds far
     apart. Whether the lead exceeds a target does not depend on the scale of the rows and columns.
     So that game is played next, with each row scaled by its probability in the last belief.
     """
@@ -213,7 +213,7 @@ def _lead_over_mix(game: _Game, vectors: Floats, rivals: Integers) -> float:
 
 @compiled
 def _lead_at_belief(game: _Game, vectors: Floats, rivals: Integers) -> float:
-    """Fill the belief from the game's prices, and give the candidate's lead there: a lower bound."""
+    """Fill the belief from the game's prices; give the candidate's lead there, a lower bound."""
     size, total, lead = len(game.basis), 0.0, np.inf
     for state in range(size):
         price = max(game.tableau[size, 1 + len(rivals) + state], 0.0)

@@ -245,12 +245,14 @@ PARCEL_ARRAYS = {
     [
         {},
         {"transition": lambda place, action: NEXT.get(place)},
-        {"transition": lambda place, action: NEXT.get(place, place), "reward": lambda s, a: PAY.get(s, 9)},
+        {"transition": lambda place, action: NEXT.get(place, place),
+         "reward": lambda place, action: PAY.get(place, 9)},
         {"terminal": lambda place, action, after: after == "delivered"},
         {"terminal": lambda place, action: place == "van"},
         {"success": lambda place, action: PAY[place] == 2},
         {"first_observation": lambda place: PAY[place] and "parcel"},
-        {"reward": lambda place, action, after, seen: PAY[place], "observation": lambda place: "parcel"},
+        {"reward": lambda place, action, after, seen: PAY[place],
+         "observation": lambda place: "parcel"},
     ],
 )  # fmt: skip
 def test_functions_need_no_rules_for_a_terminal_state(change):

@@ -52,12 +52,13 @@ def test_the_rover_leaves_in_time(name):
     assert pomdp_agents.evaluate(agent, env, 4).returns.mean() >= 10
 
 
-@pytest.mark.parametrize("load", [1, 4])
+@pytest.mark.parametrize("load", [0, 4])
 @pytest.mark.parametrize("seconds", [0.002, 0.01, 0.05])
 def test_a_clock_with_long_ticks_gives_the_budget_on_average(seconds, load, monkeypatch):
     used, moves = np.array(100.0), 200
     monkeypatch.setattr(budget.time, "process_time", lambda: used // 0.015625 * 0.015625)
-    monkeypatch.setattr(budget.time, "perf_counter", lambda: load * float(used))
+    # Every 4 ms, the process waits for the others on its core.
+    monkeypatch.setattr(budget.time, "perf_counter", lambda: float(used + load * (used // 0.004 * 0.004)))
     timer = budget.MoveBudget(seconds, None, "cpu")
     for _ in range(moves):
         with timer.move() as started:

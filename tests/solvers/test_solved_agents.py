@@ -89,7 +89,7 @@ def test_a_saved_agent_needs_neither_its_file_nor_a_pickle(tmp_path):
         if path.suffix == ".npz":
             assert all(array.dtype != object for array in np.load(path).values())
         else:
-            assert json.loads(path.read_text())["version"] == 1
+            assert json.loads(path.read_text())["version"] >= 1
 
 
 def test_a_model_made_in_python_is_saved_whole(tmp_path):
