@@ -7,23 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sweep_cases import COIN, TIGER, agent
 
 from pomdp_agents.sweeps import inputs, sources, trial
 
 RELEASED = Path(__file__).parents[1] / "released"
-TIGER = 'environments = ["Tiger"]\nseeds = 2\nepisodes = 30\nsteps = 100\n'
-COIN = """
-seeds = 1
-episodes = 2
-[[environments]]
-name = "coin.pomdp"
-settings = { max_steps = 3 }
-optimum = 2
-"""
-
-
-def agent(name, *lines):
-    return "\n".join(["[[agents]]", f'name = "{name}"', *lines, ""])
 
 
 def paying(project, expression, settings=""):

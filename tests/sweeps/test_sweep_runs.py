@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from sweep_cases import COIN, TIGER, agent
 
 import pomdp_agents
 from pomdp_agents.evaluation.episodes import environment_seed
@@ -17,20 +18,6 @@ from pomdp_agents.sweeps.meter import Meter
 from pomdp_agents.sweeps.trial import evaluation_seed
 from pomdp_gym import POMDPVectorEnv
 from pomdp_gym.core.watching import watching
-
-TIGER = 'environments = ["Tiger"]\nseeds = 2\nepisodes = 30\nsteps = 100\n'
-COIN = """
-seeds = 1
-episodes = 2
-[[environments]]
-name = "coin.pomdp"
-settings = { max_steps = 3 }
-optimum = 2
-"""
-
-
-def agent(name, *lines):
-    return "\n".join(["[[agents]]", f'name = "{name}"', *lines, ""])
 
 
 def test_a_run_holds_what_evaluate_gives_on_the_shared_episodes(bench, run_files):
