@@ -23,7 +23,7 @@ from .summary import MAX_SHOWN_STATES
 MAX_KEPT_FEATURES = 256
 
 FLOOR = 1e-200
-"""A possible state keeps this much, or a long run of evidence would round it to impossible."""
+"""The least probability of a possible state, so that long evidence cannot round it to 0."""
 
 
 class SparseBelief(NamedTuple):
@@ -98,23 +98,24 @@ class ExactFilter:
         self, state: SparseBelief | ArrayLike, action: Any, observation: Any
     ) -> SparseBelief:
         routine, work, seen = self._linked
-        indices, probabilities = state if isinstance(state, SparseBelief) else self._sparse(state)
+        state = state if isinstance(state, SparseBelief) else self._sparse(state)
         action = self._inputs.action(action)
         self._inputs.write_observation(observation, seen)
-        size = _update_one(routine.handle, indices, probabilities, action)
+        size = _update_one(routine.handle, state[0], state[1], action)
         if not size:
             raise impossible(self.model, action, seen)
-        return SparseBelief(work.indices[:size].copy(), work.probabilities[:size].copy())
+        after = work.indices[:size].copy(), work.probabilities[:size].copy()
+        return tuple.__new__(SparseBelief, after)  # Twice as quick as its constructor.
 
     def features(self, state: SparseBelief | ArrayLike) -> Array:
         if type(state) is _FirstBelief and state.shown is not None:
             return state.shown.copy()
-        indices, probabilities = state if isinstance(state, SparseBelief) else self._sparse(state)
+        state = state if isinstance(state, SparseBelief) else self._sparse(state)
         if self._marginals is not None:
-            values = np.unravel_index(indices, self._marginals.sizes.tolist())
-            return self._marginals.mean(np.stack(values, axis=1), probabilities)
+            values = np.unravel_index(state.indices, self._marginals.sizes.tolist())
+            return self._marginals.mean(np.stack(values, axis=1), state.probabilities)
         shown = np.zeros(self._count, np.float32)
-        shown[indices] = probabilities
+        shown.put(state[0], state[1])
         return shown
 
     def belief(self, state: SparseBelief | ArrayLike) -> WeightedStates:
@@ -134,6 +135,16 @@ class ExactFilter:
             "use fewer environments, or HistoryObservation",
         )
         return _ExactBatch(self, count)
+
+    def after_rows(self, state: SparseBelief | None, action: Array, seen: Array) -> SparseBelief:
+        """As `update`, or `initial` if the state is None, for rows that are known to be valid."""
+        if state is None:
+            return self._first_belief(seen)
+        routine, work, slot = self._linked
+        slot[:] = seen
+        if not (size := _update_one(routine.handle, state[0], state[1], action[0])):
+            raise impossible(self.model, action, seen)
+        return SparseBelief(work.indices[:size].copy(), work.probabilities[:size].copy())
 
     def refusal(self) -> ValueError | None:
         """Why the tables do not give the observations' probabilities, if they do not."""

@@ -28,8 +28,8 @@ def belief_filter(
         particles: how many a sampling filter keeps. Where the filter takes no such number,
             one chooses a `ParticleFilter` instead.
         seed: starts a sampling filter's stream, which is unrelated to an environment's.
-        prior: the probability of each start state, if the model lists its states; on RockSample,
-            the probability that each rock is good.
+        prior: the probability of each start state, if the model lists its states; or as the
+            model's own filter defines it.
     """
     model = unaltered_model(model, VIEW_WRAPPERS)
     if particles is not None:

@@ -35,6 +35,8 @@ class Inputs:
 
     def observation(self, observation: Any) -> Array:
         """The compact row of an observation."""
+        if type(observation) in _INTEGERS and 0 <= observation < self._symbol_count:
+            return np.array([observation])
         row: Array = self._model.observation_format.to_row(observation)
         if self._model.dynamics.encode is None:
             return row

@@ -15,7 +15,7 @@ from ..core.files import drafting
 from ..core.loading import find_model
 from .propensity import propensity_weights
 from .psr import PredictiveState, Test, check_vector, names_or_numbers
-from .spectral import GAP, Parameters, Tape, learn
+from .spectral import GAP, PSRParameters, TokenisedLog, learn
 from .trajectories import Trajectory, check_episodes, symbol_rows
 
 FORMAT, VERSION = "pomdp-gym learned PSR", 1
@@ -39,7 +39,7 @@ class LearnedPSR(PredictiveState):
 
     def __init__(
         self,
-        parameters: Parameters,
+        parameters: PSRParameters,
         core_tests: Sequence[Test],
         symbols: Integers,
         action_names: Sequence[str],
@@ -53,10 +53,11 @@ class LearnedPSR(PredictiveState):
         self._indices = {tuple(row): index for index, row in enumerate(symbols.tolist())}
         pairs = map(tuple, parameters.pairs.tolist())
         self._operators = dict(zip(pairs, parameters.operators, strict=True))
-        # Each row gives a margin that must stay positive: of a test above 0, or of one below 1.
+        # For each limit (a test's probability is above 0, or below 1), `_overshoot @ state` is how
+        # far the state lies from the mean, in units of the mean's own distance from that limit.
         limits = np.vstack([parameters.guards, parameters.normaliser - parameters.guards])
         margins = (limits @ parameters.centre)[:, None]
-        self._strain = (margins * parameters.normaliser - limits) / (margins.clip(0) + SLACK)
+        self._overshoot = (margins * parameters.normaliser - limits) / (margins.clip(0) + SLACK)
 
     @classmethod
     def fit(
@@ -80,8 +81,8 @@ class LearnedPSR(PredictiveState):
         rank = None if rank is None else check_integer("rank", rank, 1)
         check_integer("history_length", history_length, 1, 32)
         check_integer("test_length", test_length, 1, 32)
-        tape, symbols = _write_tape(episodes, env)
-        parameters, core_tests = learn(tape, rank, history_length, test_length)
+        log, symbols = _tokenise(episodes, env)
+        parameters, core_tests = learn(log, rank, history_length, test_length)
         model = find_model(env)
         action_names = observation_names = None
         if model is not None and env.action_space == model.action_space:
@@ -92,7 +93,7 @@ class LearnedPSR(PredictiveState):
             parameters,
             core_tests,
             symbols,
-            names_or_numbers(action_names, tape.action_count),
+            names_or_numbers(action_names, log.action_count),
             names_or_numbers(observation_names, len(symbols)),
         )
 
@@ -142,7 +143,7 @@ class LearnedPSR(PredictiveState):
                 name: np.array(value, float) for name, value in contents["parameters"].items()
             }
             psr = cls(
-                Parameters(**arrays)._replace(pairs=arrays["pairs"].astype(np.int64)),
+                PSRParameters(**arrays)._replace(pairs=arrays["pairs"].astype(np.int64)),
                 [tuple((int(a), int(o)) for a, o in test) for test in contents["core_tests"]],
                 np.array(contents["symbols"], np.int64),
                 [str(name) for name in contents["action_names"]],
@@ -164,7 +165,7 @@ class LearnedPSR(PredictiveState):
 
     def _guarded(self, state: Floats) -> Floats:
         centre = self._parameters.centre
-        guarded: Floats = centre + (state - centre) / max(1.0, (self._strain @ state).max())
+        guarded: Floats = centre + (state - centre) / max(1.0, (self._overshoot @ state).max())
         return guarded
 
     def _symbol(self, observation: Any) -> int | None:
@@ -198,7 +199,7 @@ class LearnedPSR(PredictiveState):
             self._read_test(test)
 
 
-def _write_tape(episodes: Sequence[Trajectory], env: Any) -> tuple[Tape, Integers]:
+def _tokenise(episodes: Sequence[Trajectory], env: Any) -> tuple[TokenisedLog, Integers]:
     """The episodes as tokens, and the observation that each index stands for."""
     taken = [action for episode in episodes for action in episode.actions]
     seen = [observation for episode in episodes for observation in episode.observations]
@@ -222,7 +223,7 @@ def _write_tape(episodes: Sequence[Trajectory], env: Any) -> tuple[Tape, Integer
     ages = np.arange(len(actions)) - firsts.repeat(lengths)
     weights = propensity_weights(actions[:, 0], np.delete(tokens, ends - 1), ages)
     weights = np.insert(np.insert(weights, firsts, 1), ends, 1)
-    return Tape(np.insert(tokens, ends, GAP), weights, action_count, len(symbols)), symbols
+    return TokenisedLog(np.insert(tokens, ends, GAP), weights, action_count, len(symbols)), symbols
 
 
 def _count(space: Any, rows: Integers) -> int | None:

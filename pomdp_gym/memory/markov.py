@@ -28,7 +28,7 @@ from .regression import (
     MAX_DEPTH,
     SMOOTHING,
     HeldOutRidge,
-    Sample,
+    StepFeatures,
     check_room,
     coarsened,
     group_totals,
@@ -39,7 +39,7 @@ from .regression import (
     sample_features,
 )
 from .trajectories import (
-    Policy,
+    SamplingPolicy,
     Trajectory,
     given_or_sampled,
     states_before_steps,
@@ -102,7 +102,7 @@ def markov_check(
     env: Any,
     episodes: int | Sequence[Trajectory] = 10_000,
     *,
-    policy: Policy = None,
+    policy: SamplingPolicy = None,
     seed: int = 0,
     threshold: float = 0.005,
 ) -> MarkovCheck:
@@ -185,7 +185,7 @@ def _true_predictions(model: Model, episodes: Sequence[Trajectory]) -> Floats:
     return np.concatenate(blocks)
 
 
-def _against_truth(sample: Sample, actions: Integers, truth: Floats) -> _Losses:
+def _against_truth(sample: StepFeatures, actions: Integers, truth: Floats) -> _Losses:
     """The divergence of predictions from the state. Any such predictor bounds the gap above."""
     divergences = np.zeros((5, len(actions)))
     for rows in (actions == action for action in np.unique(actions)):
@@ -213,7 +213,7 @@ def _divergences(features: Array, folds: Integers, truth: Floats) -> list[Floats
 
 
 def _from_data(
-    sample: Sample, actions: Integers, symbols: Integers, episodes: Sequence[Trajectory]
+    sample: StepFeatures, actions: Integers, symbols: Integers, episodes: Sequence[Trajectory]
 ) -> _Losses:
     """Compare frequencies given the state with those given ever more of the history as well."""
     steps, folds = np.arange(len(actions)), sample.folds

@@ -25,14 +25,16 @@ PROPOSALS = np.array(list(itertools.product(range(3), range(2), range(0, 24, 2))
 MAX_DRAWS = 512
 """Later draws of a stage can only be changed all together."""
 BASE_SWEEPS, SWEEPS_PER_DRAW = 30, 4
-TRIAL_SWEEPS, MIN_SWEEPS = 6, 12
-"""After the first, slow moves are given up. Before the second, too many copies have yet to move."""
+TRIAL_SWEEPS = 6
+"""After these, moves that are too slow to finish are given up."""
 EXPLORATION = 0.15
 """The share of proposals that are chosen uniformly, not by how far they have moved particles."""
 LOW_BITS = 11
 """NumPy's normal and exponential samplers choose a scale by these, so they too move by little."""
 WANTED_KINSHIP, MAX_KINSHIP = 0.4, 0.7
 """Moves go on until relatives are correlated by less than the first; they fail above the second."""
+EARLY_SWEEPS, EARLY_KINSHIP = 12, 0.1
+"""Stopping sooner takes a lower correlation, since what is left is copies that have not moved."""
 
 
 class Chains:
@@ -69,9 +71,9 @@ class Chains:
         self._fits = self._run(self._tapes)[1]
 
     @property
-    def best_fit(self) -> float:
-        """The highest log-likelihood of the last observation."""
-        return float(self._fits[:, 1].max())
+    def log_likelihoods(self) -> Floats:
+        """Each chain's, of the last observation."""
+        return self._fits[:, 1]
 
     def refresh(self) -> Population | None:
         """The population made as good as independent, or None if moves cannot make it so."""
@@ -85,7 +87,7 @@ class Chains:
         """
         power, remaining = 0.0, 1.0
         while True:
-            before, increase, fits = self._population, remaining, self._fits[:, 1]
+            before, increase, fits = self._population, remaining, self.log_likelihoods
             target = min(wanted, 0.8 * before.effective_families)
             while (after := before.weighted_by(increase * fits)).effective_families < target:
                 increase /= 2
@@ -93,7 +95,9 @@ class Chains:
             if not remaining and target == wanted:
                 return self._with_paths(after)
             if not self._renew(after, power := power + increase) or not remaining:
-                return self._with_paths(self._population.weighted_by(remaining * self._fits[:, 1]))
+                return self._with_paths(
+                    self._population.weighted_by(remaining * self.log_likelihoods)
+                )
 
     def _renew(self, weighted: Population, power: float) -> bool:
         """Resample and move, given that power of the last likelihood. Say whether it worked."""
@@ -102,7 +106,7 @@ class Chains:
         self._fits, even = self._fits[chosen], np.full(self._count, 1 / self._count)
         self._population = Population(weighted.states[chosen], even, weighted.families[chosen])
         if mixed := self._mix(power):
-            self._population = independent(self._population.states, even)
+            self._population = independent(self._population.states)
         return mixed
 
     def _mix(self, power: float) -> bool:
@@ -110,14 +114,13 @@ class Chains:
         states = self._population.states
         travelled = np.zeros(states.shape[1])
         for sweep in range(self._sweeps):
-            if not 0 < sweep < MIN_SWEEPS:
-                lagging = self._population.kinship() > WANTED_KINSHIP
-            if not lagging.any():
+            enough = EARLY_KINSHIP if sweep < EARLY_SWEEPS else WANTED_KINSHIP
+            if not (lagging := self._population.kinship() > enough).any():
                 return True
             # In variances. Independent draws lie 2 apart, so past 4 the moves go in circles.
             distance = travelled[lagging].mean()
             is_slow = sweep >= TRIAL_SWEEPS and distance < sweep / self._sweeps
-            is_circling = sweep >= MIN_SWEEPS and distance > 4
+            is_circling = sweep >= EARLY_SWEEPS and distance > 4
             if (
                 is_slow
                 or is_circling

@@ -15,7 +15,7 @@ from .inputs import MAX_BYTES, Inputs, check_distribution, check_state, impossib
 from .layers import VIEW_WRAPPERS, unaltered_model
 from .paths import Event, Population, independent
 from .protocol import ParticleDepletionError
-from .sampling import DEFAULT_PARTICLES, RandomFilter, check_particles
+from .sampling import DEFAULT_PARTICLES, RandomFilter, check_particles, resample
 from .smc import Sampler
 from .summary import Summary
 
@@ -91,7 +91,9 @@ class ParticleFilter(RandomFilter):
 
     def update(self, state: Particles, action: Any, observation: Any) -> Particles:
         check_state(state, Particles)
-        return self._after(state, self.model.action_format.to_row(action), observation)
+        if self.model.action_format.is_real:
+            return self._after(state, self.model.action_format.to_row(action), observation)
+        return self._after(state, np.array([self._inputs.action(action)]), observation)
 
     def features(self, state: Particles) -> Array:
         return self._summary.of(*self.belief(state))
@@ -112,8 +114,9 @@ class ParticleFilter(RandomFilter):
         if (after := sampler.step(before, event)) is not None:
             size = self.particles if sampler.has_forgotten else size
         elif self._exact_filter is not None:
-            after, exact = self._ask_tables(self._exact_filter, events, *exact)
-            recoveries += 1
+            since = events[exact[1] :]
+            after, belief = self._ask_tables(self._exact_filter, exact[0], since, sampler.stream)
+            exact, recoveries = (belief, len(events)), recoveries + 1
         else:
             after = sampler.retry(before, event) or self._replay(sampler, before, events)
             size, recoveries = sampler.size, recoveries + 1
@@ -150,14 +153,15 @@ class ParticleFilter(RandomFilter):
         )
 
     def _ask_tables(
-        self, exact: ExactFilter, events: Sequence[Event], belief: Any, done: int
-    ) -> tuple[Population, tuple[SparseBelief, int]]:
-        shown = self.model.encode(np.array([event.observation for event in events[done:]]))
-        for (action, *_), seen in zip(events[done:], shown, strict=True):
-            belief = exact.update(belief, action[0], seen) if len(action) else exact.initial(seen)
-        states, weights = exact.belief(belief)
-        states = np.ascontiguousarray(states, self.model.state_format.dtype)
-        return independent(states, weights), (belief, len(events))
+        self, exact: ExactFilter, belief: Any, events: Sequence[Event], stream: Integers
+    ) -> tuple[Population, SparseBelief]:
+        """New particles and their exact belief, given an earlier one and the events since."""
+        for action, observation, _ in events:
+            belief = exact.after_rows(belief, action, observation)
+        states = self.model.state_format.empty(self.particles)
+        chosen = resample(belief.probabilities, len(states), stream)
+        states[:] = self.model.states_at(belief.indices[chosen])
+        return independent(states), belief
 
     @cached_property
     def _exact_filter(self) -> ExactFilter | None:

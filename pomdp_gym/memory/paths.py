@@ -55,8 +55,9 @@ class Population(NamedTuple):
         return Population(self.states, self.weights, self.families)
 
     def weighted_by(self, log_likelihoods: Floats) -> "Population":
-        weights = self.weights * np.exp(log_likelihoods - log_likelihoods.max())
-        return Population(self.states, weights / weights.sum(), *self[2:])
+        weights = self.weights.copy()
+        _reweigh(weights, log_likelihoods)
+        return Population(self.states, weights, *self[2:])
 
     def kinship(self) -> Floats:
         """Each entry's correlation between relatives: near 1 if inherited, near 0 if forgotten."""
@@ -72,9 +73,12 @@ class Population(NamedTuple):
         return np.asarray(products / np.where(scale > 0, scale, np.inf))
 
 
-def independent(states: Array, weights: Floats) -> Population:
-    """A population in which each particle founds a family."""
-    return Population(states, weights, np.arange(len(weights)))
+def independent(states: Array, weights: Floats | None = None) -> Population:
+    """A population in which each particle founds a family. The weights are equal by default."""
+    count = len(states)
+    return Population(
+        states, np.full(count, 1 / count) if weights is None else weights, np.arange(count)
+    )
 
 
 class Handles(NamedTuple):
@@ -146,6 +150,22 @@ def advance(
             error -= np.int64(observation[entry]).view(np.float64)
             misfit += (error / bandwidths[entry]) ** 2 if error else 0.0
     return -misfit / 2
+
+
+@kernel
+def _reweigh(weights: Floats, log_likelihoods: Floats) -> None:
+    highest, total = -math.inf, 0.0
+    for value in log_likelihoods:
+        highest = max(highest, value)
+    last, ratio = highest, 1.0
+    for i in range(len(weights)):
+        # Neighbours are often copies, or see the same, and then share one exponential.
+        if log_likelihoods[i] != last:
+            last, ratio = log_likelihoods[i], math.exp(log_likelihoods[i] - highest)
+        weights[i] *= ratio
+        total += weights[i]
+    for i in range(len(weights)):
+        weights[i] /= total
 
 
 @kernel

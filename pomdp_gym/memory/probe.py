@@ -20,7 +20,7 @@ from .regression import (
     number_rows,
     sample_features,
 )
-from .trajectories import Policy, Trajectory, given_or_sampled
+from .trajectories import SamplingPolicy, Trajectory, given_or_sampled
 
 BLOCK_NUMBERS = 2**21
 """Beliefs are predicted a few states at a time: about this many probabilities."""
@@ -49,7 +49,7 @@ def belief_probe(
     env: Any,
     episodes: int | Sequence[Trajectory] = 1000,
     *,
-    policy: Policy = None,
+    policy: SamplingPolicy = None,
     seed: int = 0,
 ) -> BeliefProbe:
     """Predict the features of `belief_filter(env)`. The arguments are as in `markov_check`."""

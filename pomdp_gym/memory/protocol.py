@@ -30,10 +30,15 @@ class StateUpdate(Protocol[S]):
 
 @runtime_checkable
 class BeliefFilter(StateUpdate[S], Protocol[S]):
-    """A state-update function whose state is a distribution over the model's states."""
+    """A state-update function whose state is a distribution over the model's states.
+
+    A class that `Model.filter` names is given the model, and whichever of the keywords `particles`,
+    `seed` and `prior` it takes. If it draws random numbers, give it `seeded(seed)`, which returns a
+    copy that draws from that seed.
+    """
 
     def belief(self, state: S) -> Belief:
-        """The state as scenes and planners read it."""
+        """The distribution, as any object with `marginal(entry, size)` and `sample(count, rng)`."""
 
 
 @runtime_checkable

@@ -23,7 +23,7 @@ from .inputs import Inputs, check_fits, impossible, not_a_state
 from .layers import VIEW_WRAPPERS, unaltered_model
 
 Test: TypeAlias = tuple[tuple[int, int], ...]
-Moves: TypeAlias = "dict[tuple[int, int], Sparse]"
+PairMatrices: TypeAlias = "dict[tuple[int, int], Sparse]"
 """For each action and observation, the probability of it and each next state, from each state."""
 
 MAX_STATES = 2500
@@ -65,7 +65,7 @@ class PredictiveState(ABC):
 
     @property
     def core_test_names(self) -> list[str]:
-        """The core tests in words, such as "listen:heard-left listen:heard-left"."""
+        """The core tests in words, such as "action:observation action:observation"."""
         return [
             " ".join(f"{self.action_names[a]}:{self.observation_names[o]}" for a, o in test)
             for test in self.core_tests
@@ -254,7 +254,7 @@ def _reachable(tables: Tables) -> Integers:
     return np.flatnonzero(reached)
 
 
-def _find_core_tests(dynamics: Moves) -> tuple[dict[Test, Floats], Floats]:
+def _find_core_tests(dynamics: PairMatrices) -> tuple[dict[Test, Floats], Floats]:
     """Each core test's probability in each state, and orthonormal columns that span all tests'."""
     outcomes, span = _search(dynamics, by_direction=False)
     if len(outcomes) == len(span):
@@ -263,7 +263,7 @@ def _find_core_tests(dynamics: Moves) -> tuple[dict[Test, Floats], Floats]:
     return outcomes if len(outcomes) == len(others) else others, span
 
 
-def _search(dynamics: Moves, by_direction: bool) -> tuple[dict[Test, Floats], Floats]:
+def _search(dynamics: PairMatrices, by_direction: bool) -> tuple[dict[Test, Floats], Floats]:
     """Put pairs before known tests while the rank grows.
 
     Going by tests' own outcomes picks those that differ most. But long tests are nearly parallel,

@@ -22,7 +22,7 @@ MAX_DEPTH = 32
 """The longest context, in steps."""
 
 
-class Sample(NamedTuple):
+class StepFeatures(NamedTuple):
     """The features before each step, and the episode that each step belongs to."""
 
     features: Array
@@ -40,7 +40,7 @@ def check_room(update: StateUpdate[Any], steps: int, other_bytes: int) -> None:
     check_fits(f"the features of {steps:,} steps", size, "use fewer episodes")
 
 
-def sample_features(update: StateUpdate[Any], episodes: Sequence[Trajectory]) -> Sample:
+def sample_features(update: StateUpdate[Any], episodes: Sequence[Trajectory]) -> StepFeatures:
     space, lengths = update.space, [len(each.actions) for each in episodes]
     dtype = space.dtype if isinstance(space, Box) else np.float32
     features = np.empty((sum(lengths), flatdim(space)), dtype)
@@ -49,7 +49,7 @@ def sample_features(update: StateUpdate[Any], episodes: Sequence[Trajectory]) ->
         row[:] = np.ravel(shown) if isinstance(space, Box) else flatten(space, shown)
     if not np.isfinite(features).all():
         raise ValueError(f"the features of {update!r} are not all finite")
-    return Sample(features, np.repeat(np.arange(len(episodes)), lengths))
+    return StepFeatures(features, np.repeat(np.arange(len(episodes)), lengths))
 
 
 def number_rows(rows: Array) -> Integers:

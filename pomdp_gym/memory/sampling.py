@@ -1,13 +1,11 @@
 """What filters that draw random numbers have in common."""
 
 import copy
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from ..core.arrays import Array, Floats, Integers, words
-from ..core.belief import WeightedStates
 from ..core.checks import check_integer
 from ..core.jit import kernel
 from ..core.model import Model
@@ -16,9 +14,6 @@ from ..core.streams import new_stream, random_bits, uniform
 from .inputs import check_fits
 
 DEFAULT_PARTICLES = 1000
-
-MAX_ROUNDS = 32
-"""How often particles are drawn again while too few of them fit the history."""
 
 
 class RandomFilter:
@@ -52,21 +47,14 @@ def generator_from(stream: Integers) -> np.random.Generator:
     return np.random.default_rng(_next_word(stream))
 
 
+@kernel
 def effective_size(weights: Floats) -> float:
     """How many equally weighted draws these are worth; 0 if there are none."""
-    shares = weights / (weights.sum() or 1)
-    return float(1 / (shares @ shares)) if len(weights) else 0.0
-
-
-def gather(draw: Callable[[], WeightedStates], count: int) -> WeightedStates | None:
-    """Pool rounds of weighted draws until they are worth a quarter of `count`; None if all die."""
-    states, weights = draw()
-    for _ in range(MAX_ROUNDS - 1):
-        if effective_size(weights) >= count / 4 or len(weights) > 2 * count:
-            break
-        more = draw()
-        states, weights = np.concatenate([states, more.states]), np.append(weights, more.weights)
-    return WeightedStates(states, weights / weights.sum()) if len(weights) else None
+    total = squares = 0.0
+    for weight in weights:
+        total += weight
+        squares += weight * weight
+    return total * total / squares if squares else 0.0
 
 
 def observe_first(model: Model, states: Array, stream: Integers) -> Array:

@@ -16,7 +16,7 @@ MAX_WORK = 250_000
 """The simulator steps, for each particle, that one update may spend."""
 MAX_PATH = 2000
 """The most steps whose draws are kept for moves; fewer while there are extra particles."""
-CHILDREN = (1, 4, 16)
+CHILDREN = (1, 2, 4, 16)
 """How many each particle has, while too few of them fit an observation."""
 FORGOTTEN = 0.25
 """Relatives whose states are correlated by less than this count as independent."""
@@ -31,8 +31,7 @@ class _Drawn(NamedTuple):
 
     unweighted: Population
     weighted: Population
-    best_fit: float
-    """The highest log-likelihood."""
+    log_likelihoods: Floats
 
 
 class Sampler:
@@ -60,7 +59,7 @@ class Sampler:
         states = self._model.state_format.empty(self.size)
         if self._prior is not None:
             states[:] = self._model.states_at(resample(self._prior, self.size, self.stream))
-        return independent(states, np.full(self.size, 1 / self.size))
+        return independent(states)
 
     def event(self, before: Population, action: Array, observation: Array) -> Event:
         """The event, with a Gaussian kernel in place of a missing likelihood (ABC) if need be."""
@@ -84,7 +83,7 @@ class Sampler:
     def step(self, before: Population, event: Event, keep_paths: bool = False) -> Population | None:
         """The population after an event, or None if it is worth too few independent draws."""
         drawn = self._draw(before, event)
-        self.none_fit = drawn is None or _is_far(event, drawn.best_fit)
+        self.none_fit = drawn is None or _is_far(event, drawn.log_likelihoods)
         if drawn is None or self.none_fit:
             return None
         after, needed = drawn.weighted, self._wanted / (5 if self.moves_failed else 1)
@@ -133,7 +132,7 @@ class Sampler:
                 families = np.arange(len(fits)) if are_new else before.families[stage.parents]
                 path = before.origin or before, (*before.stages, stage)
                 unweighted = Population(states, weights[stage.parents], families, *path)
-                drawn = _Drawn(unweighted, unweighted.weighted_by(fits), fits.max())
+                drawn = _Drawn(unweighted, unweighted.weighted_by(fits), fits)
                 if len(fits) > 2 * size or effective_size(drawn.weighted.weights) >= size / 4:
                     break
         return drawn
@@ -162,11 +161,11 @@ class Sampler:
         chains = Chains(self._handles, population, self._particles, self._budget / 2, self.stream)
         moved = chains.refresh() if is_weighted else chains.temper(self._wanted)
         self._budget -= chains.steps
-        if moved is None or _is_far(population.stages[-1].event, chains.best_fit):
+        if moved is None or _is_far(population.stages[-1].event, chains.log_likelihoods):
             return None
         return moved if moved.effective_families >= self._wanted / 5 else None
 
 
-def _is_far(event: Event, best_fit: float) -> bool:
+def _is_far(event: Event, log_likelihoods: Floats) -> bool:
     """Whether even the nearest simulated observation is ten bandwidths off in each entry."""
-    return len(event.bandwidths) > 0 and best_fit < -50 * len(event.bandwidths)
+    return len(event.bandwidths) > 0 and log_likelihoods.max() < -50 * len(event.bandwidths)

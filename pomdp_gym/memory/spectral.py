@@ -26,7 +26,7 @@ BLOCK = 64
 ROOT, UNSEEN, GAP = 0, -1, -1
 
 
-class Tape(NamedTuple):
+class TokenisedLog(NamedTuple):
     """All episodes end to end, as tokens action · (O + 1) + observation, with a GAP after each.
 
     Observation O is termination, and action A is reset.
@@ -48,7 +48,7 @@ class Tape(NamedTuple):
         return action < self.action_count and observation < self.observation_count
 
 
-class Parameters(NamedTuple):
+class PSRParameters(NamedTuple):
     """A state x becomes x · operator, scaled so that its product with `normaliser` is 1."""
 
     pairs: Integers
@@ -68,16 +68,18 @@ class Parameters(NamedTuple):
     """[rank, rank] Gives the core tests' probabilities."""
 
 
-class _Counts:
+class _Trie:
     """How often each short sequence of tokens occurs, as a trie that is walked many at a time.
 
     A walk's `given` is how many first tokens are its history. Only the later actions are weighted.
     """
 
-    def __init__(self, tape: Tape, history_length: int, test_length: int, chosen: Bools) -> None:
-        self._stride, depth = tape.stride, history_length + 1 + test_length
-        self._width = (tape.action_count + 1) * tape.stride
-        tokens = np.append(tape.tokens, np.full(depth, GAP))
+    def __init__(
+        self, log: TokenisedLog, history_length: int, test_length: int, chosen: Bools
+    ) -> None:
+        self._stride, depth = log.stride, history_length + 1 + test_length
+        self._width = (log.action_count + 1) * log.stride
+        tokens = np.append(log.tokens, np.full(depth, GAP))
         positions = np.flatnonzero(chosen)
         nodes, weights = (
             np.full(len(positions), ROOT),
@@ -87,7 +89,7 @@ class _Counts:
         for offset in range(depth):
             going = tokens[positions + offset] != GAP
             positions, nodes, weights = positions[going], nodes[going], weights[:, going]
-            weights[: offset + 1] *= tape.weights[positions + offset]
+            weights[: offset + 1] *= log.weights[positions + offset]
             edges, nodes = np.unique(nodes * self._width + tokens[positions + offset], False, True)
             sums = [[np.bincount(nodes, row**power) for row in weights] for power in (1, 2)]
             levels.append([edges, np.bincount(nodes), *sums])
@@ -160,19 +162,19 @@ def _look_up(keys: Integers, wanted: Integers) -> tuple[Integers, Bools]:
 
 
 def learn(
-    tape: Tape, rank: int | None, history_length: int, test_length: int
-) -> tuple[Parameters, list[Test]]:
+    log: TokenisedLog, rank: int | None, history_length: int, test_length: int
+) -> tuple[PSRParameters, list[Test]]:
     """The parameters, and the core tests that they predict."""
-    counts = _Counts(tape, history_length, test_length, np.ones(len(tape.tokens), np.bool_))
-    histories: dict[tuple[int, ...], int] = {(): len(tape.tokens)} | {
+    trie = _Trie(log, history_length, test_length, np.ones(len(log.tokens), np.bool_))
+    histories: dict[tuple[int, ...], int] = {(): len(log.tokens)} | {
         sequence: count
-        for sequence, count in counts.common(history_length).items()
-        if sequence[-1] % tape.stride != tape.observation_count
+        for sequence, count in trie.common(history_length).items()
+        if sequence[-1] % log.stride != log.observation_count
     }
-    tests = {(): len(tape.tokens)} | {
+    tests = {(): len(log.tokens)} | {
         sequence: count
-        for sequence, count in counts.common(test_length).items()
-        if all(map(tape.is_step, sequence))
+        for sequence, count in trie.common(test_length).items()
+        if all(map(log.is_step, sequence))
     }
     if len(tests) == 1:
         raise ValueError(
@@ -180,24 +182,24 @@ def learn(
             "times; sample more, or use HistoryObservation"
         )
     rows, columns = list(histories)[:MAX_HISTORIES], list(tests)[:MAX_TESTS]
-    nodes, given = counts.find(rows)
-    hankel, variances = counts.hankel(nodes, given, columns)
+    nodes, given = trie.find(rows)
+    hankel, variances = trie.hankel(nodes, given, columns)
     # These weights give every entry about the same noise. The empty test has none.
     relative = variances[:, 1:] / variances.sum(axis=1, keepdims=True)
     column_noise = [histories[row] for row in rows] @ relative
     column_weights = np.append(1, np.sqrt(column_noise.min() / column_noise))
     row_noise = variances @ column_weights**2
     scales = column_weights / np.sqrt(row_noise)[:, None]
-    _, strengths, directions = np.linalg.svd(scales * hankel, False)
+    _, singular_values, directions = np.linalg.svd(scales * hankel, False)
     if rank is None:
-        is_first = np.arange(len(tape.tokens)) // BLOCK % 2 == 0
-        halves = (
-            _Counts(tape, history_length, test_length, each) for each in (is_first, ~is_first)
-        )
+        is_first = np.arange(len(log.tokens)) // BLOCK % 2 == 0
+        halves = (_Trie(log, history_length, test_length, each) for each in (is_first, ~is_first))
         first, second = (half.hankel(*half.find(rows), columns)[0] for half in halves)
         floor = NOISE_MARGIN * np.linalg.norm(scales * (first - second) / 2, 2)
         rank = int(
-            np.clip((strengths > max(floor, 1e-9 * strengths[0])).sum(), 1, len(columns) - 1)
+            np.clip(
+                (singular_values > max(floor, 1e-9 * singular_values[0])).sum(), 1, len(columns) - 1
+            )
         )
     elif rank > (most := min(len(rows), len(columns) - 1)):
         raise ValueError(f"rank must be at most {most} for these data and lengths, not {rank}")
@@ -207,27 +209,27 @@ def learn(
     core = sorted(core, key=lambda column: (len(columns[column]), columns[column]))
 
     states = hankel @ projection
-    resets = [tape.action_count * tape.stride + seen for seen in range(tape.observation_count)]
-    starts = counts.hankel(*counts.find([(token,) for token in resets]), columns)[0] @ projection
+    resets = [log.action_count * log.stride + seen for seen in range(log.observation_count)]
+    starts = trie.hankel(*trie.find([(token,) for token in resets]), columns)[0] @ projection
     starts = _shrink(starts, states[0], [histories.get((token,), 0) for token in resets])
-    steps = [token for token in np.unique(tape.tokens[tape.tokens != GAP]) if tape.is_step(token)]
-    size = 8 * rank * (rank * len(steps) + len(resets) * tape.action_count)
+    steps = [token for token in np.unique(log.tokens[log.tokens != GAP]) if log.is_step(token)]
+    size = 8 * rank * (rank * len(steps) + len(resets) * log.action_count)
     check_fits(f"a PSR of rank {rank}", size, "use a lower rank, or HistoryObservation")
     operators = np.zeros((len(steps), rank, rank))
-    one_step = np.zeros((tape.action_count, tape.observation_count, rank))
+    one_step = np.zeros((log.action_count, log.observation_count, rank))
     for operator, token in zip(operators, steps, strict=True):
-        after, shares, tries = counts.follow(nodes, given, token)
+        after, shares, tries = trie.follow(nodes, given, token)
         seen, targets, noise = shares > 0, np.zeros_like(states), row_noise.copy()
-        ahead, variances = counts.hankel(after[seen], given[seen], columns)
+        ahead, variances = trie.hankel(after[seen], given[seen], columns)
         targets[seen] = ahead @ projection
         noise[seen] += shares[0] * (variances @ column_weights**2)
         weights = np.sqrt(tries / (1 + tries * noise))[:, None]
         targets = weights * shares[:, None] * np.column_stack([targets, np.ones(len(nodes))])
         solution = np.linalg.lstsq(weights * states, targets, rcond=1e-8)[0]
-        operator[:], one_step[divmod(token, tape.stride)] = solution[:, :-1], solution[:, -1]
+        operator[:], one_step[divmod(token, log.stride)] = solution[:, :-1], solution[:, -1]
     normaliser = predictions[0]
-    parameters = Parameters(
-        pairs=np.column_stack(np.divmod(steps, tape.stride)),
+    parameters = PSRParameters(
+        pairs=np.column_stack(np.divmod(steps, log.stride)),
         operators=operators,
         one_step=one_step,
         normaliser=normaliser,
@@ -236,7 +238,7 @@ def learn(
         guards=predictions[1:],
         readout=predictions[core].T,
     )
-    return parameters, [tuple(divmod(token, tape.stride) for token in columns[c]) for c in core]
+    return parameters, [tuple(divmod(token, log.stride) for token in columns[c]) for c in core]
 
 
 def _shrink(states: Floats, centre: Floats, counts: Sequence[int]) -> Floats:

@@ -17,7 +17,7 @@ from .inputs import check_distribution
 from .layers import step_cap_of
 from .protocol import Seedable, StateUpdate
 
-Policy: TypeAlias = Sequence[float] | Callable[[Any], Any] | None
+SamplingPolicy: TypeAlias = Sequence[float] | Callable[[Any], Any] | None
 
 
 class _Episode(NamedTuple):
@@ -45,7 +45,7 @@ def sample_episodes(
     episodes: int | None = None,
     *,
     steps: int | None = None,
-    policy: Policy = None,
+    policy: SamplingPolicy = None,
     seed: int = 0,
 ) -> list[Trajectory]:
     """Play a number of episodes, or as many as fill a number of steps.
@@ -79,7 +79,9 @@ def sample_episodes(
     return played
 
 
-def given_or_sampled(env: Any, episodes: Any, policy: Policy, seed: int) -> list[Trajectory]:
+def given_or_sampled(
+    env: Any, episodes: Any, policy: SamplingPolicy, seed: int
+) -> list[Trajectory]:
     """The episodes that were given, or that many new ones."""
     if isinstance(episodes, Real):
         return sample_episodes(

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from memory_cases import by_rejection, run, survived
+from scipy.special import softmax
 
 from pomdp_gym.domains.fourrooms import model as fourrooms
 from pomdp_gym.domains.pocman import model as pocman
@@ -139,7 +140,7 @@ def test_pocman_knows_its_power_after_a_pill():
     )
 
 
-def test_pocman_recovers_when_its_one_account_is_wrong():
+def test_pocman_recovers_when_its_one_hypothesis_is_wrong():
     env = gym.make("pomdp/PocManMini-v0")
     model, lone, recoveries = env.unwrapped.model, belief_filter(env, 1, 0), 0
     for observations, actions in map(survived, sample_episodes(env, 60)):
@@ -223,3 +224,19 @@ def test_lightdark2d_agrees_with_importance_sampling():
     assert update.features(state) == pytest.approx(expected, abs=0.03)
     drawn = update.belief(state).sample(20_000, np.random.default_rng(0))
     assert np.append(drawn.mean(0), drawn.std(0)) == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lightdark2d_refines_a_grid_that_is_coarser_than_the_belief(seed):
+    env = gym.make("pomdp/LightDark2D-v0", start_variance=1e4, variance_floor=1e-4, horizon=20)
+    update, start = belief_filter(env), [5.02, 1.0, 0.0]
+    observations = [env.reset(seed=seed, options={"state": start})[0]]
+    observations += [env.step(np.zeros(2, np.float32))[0] for _ in range(10)]
+    # By quadrature. Beside so wide a prior, y leaves only its readings' scatter and one factor.
+    x, (seen_x, seen_y, _) = np.linspace(4, 6, 200_001), np.array(observations[1:], float).T
+    noise = 0.5 * (5 - x) ** 2 + 1e-4
+    squares = np.square(seen_x - x[:, None]).sum(axis=1) + 10 * seen_y.var()
+    weights = softmax(-squares / noise / 2 - 9.5 * np.log(noise))
+    mean, deviation = weights @ x, np.sqrt(weights @ (x - weights @ x) ** 2)
+    shown = update.features(run(update, observations, np.zeros((10, 2), np.float32)))
+    assert shown[[0, 3]] == pytest.approx([mean, deviation], abs=deviation / 5)

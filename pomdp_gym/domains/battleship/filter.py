@@ -16,7 +16,14 @@ from ...core.jit import compiled, kernel
 from ...core.routines import borrow
 from ...core.streams import below
 from ...memory.inputs import Inputs, check_state, impossible
-from ...memory.sampling import DEFAULT_PARTICLES, RandomFilter, check_particles, gather, resample
+from ...memory.protocol import ParticleDepletionError
+from ...memory.sampling import (
+    DEFAULT_PARTICLES,
+    RandomFilter,
+    check_particles,
+    effective_size,
+    resample,
+)
 from .model import (
     FIRST_SHIP,
     HIT,
@@ -29,13 +36,14 @@ from .model import (
     Battleship,
 )
 
+MAX_ROUNDS = 32
 LAST_RESORT_DRAWS = 20_000
 """The size of each round of a last search, before the shots are called impossible."""
 
 NOWHERE = -1
 
 
-class Fleets(NamedTuple):
+class WeightedLayouts(NamedTuple):
     """The shots so far, and weighted layouts that fit them."""
 
     fired: Bools
@@ -60,7 +68,7 @@ class BattleshipFilter(RandomFilter):
         self._inputs = Inputs(model)
         self.space = Box(0, 1, (2 * model.size**2,), np.float32)
 
-    def initial(self, observation: Any) -> Fleets:
+    def initial(self, observation: Any) -> WeightedLayouts:
         seen = self._inputs.observation(observation)
         none, stream = np.zeros(self.model.size**2, np.bool_), self._episode_stream()
         if seen[0] != NOTHING:
@@ -69,10 +77,10 @@ class BattleshipFilter(RandomFilter):
         layouts = starts[:, FIRST_SHIP : self.model.rules.first_cell]
         layouts = np.ascontiguousarray(layouts).reshape(self.particles, -1, SHIP_ENTRIES)
         weights = np.full(self.particles, 1 / self.particles)
-        return Fleets(none, none, False, layouts, weights, int(stream[0]), 0)
+        return WeightedLayouts(none, none, False, layouts, weights, int(stream[0]), 0)
 
-    def update(self, state: Fleets, action: Any, observation: Any) -> Fleets:
-        check_state(state, Fleets)
+    def update(self, state: WeightedLayouts, action: Any, observation: Any) -> WeightedLayouts:
+        check_state(state, WeightedLayouts)
         cell, seen = self._inputs.action(action), self._inputs.observation(observation)
         hit = bool(seen[0] == HIT)
         ends = state.fired[cell] or state.hits.sum() + 1 == sum(self.model.lengths)
@@ -82,25 +90,29 @@ class BattleshipFilter(RandomFilter):
             return state._replace(just_hit=False)
         fired, hits, stream = state.fired.copy(), state.hits.copy(), np.array([state.stream])
         fired[cell], hits[cell] = True, hit
-        drawn, recoveries = self._draw(fired, hits, self.particles, stream), state.recoveries
-        if drawn is None:
-            drawn = self._survivors(state, cell, hit) or self._draw(
-                fired, hits, LAST_RESORT_DRAWS, stream
+        layouts, weights = self._draw(fired, hits, self.particles, stream)
+        if collapsed := effective_size(weights) < self.particles / 64:
+            layouts, weights = self._draw(
+                fired, hits, max(LAST_RESORT_DRAWS, self.particles), stream
             )
-            recoveries += 1
-        if drawn is None:
+        if not len(weights):
             raise impossible(self.model, cell, seen)
-        layouts, weights = drawn
+        if collapsed and effective_size(weights) < self.particles / 64:
+            raise ParticleDepletionError(
+                "too few layouts were found that fit the shots; use fewer ships or a larger grid"
+            )
         if len(weights) > self.particles:
             layouts = layouts[resample(weights, self.particles, stream)]
             weights = np.full(self.particles, 1 / self.particles)
-        return Fleets(fired, hits, hit, layouts, weights, int(stream[0]), recoveries)
+        return WeightedLayouts(
+            fired, hits, hit, layouts, weights, int(stream[0]), state.recoveries + collapsed
+        )
 
-    def features(self, state: Fleets) -> Array:
+    def features(self, state: WeightedLayouts) -> Array:
         ships = _occupancy(self.model.size, self.model.rules.lengths, state.layouts, state.weights)
         return np.concatenate([np.minimum(ships, 1), state.fired]).astype(np.float32)
 
-    def belief(self, state: Fleets) -> WeightedStates:
+    def belief(self, state: WeightedLayouts) -> WeightedStates:
         rows, first_cell = (
             self.model.state_format.empty(len(state.weights)),
             self.model.rules.first_cell,
@@ -112,31 +124,26 @@ class BattleshipFilter(RandomFilter):
 
     def _draw(
         self, fired: Bools, hits: Bools, count: int, stream: Integers
-    ) -> WeightedStates | None:
+    ) -> tuple[Integers, Floats]:
+        """Layouts and weights, from rounds of `count` draws until they are worth enough."""
         size, lengths = self.model.size, self.model.rules.lengths
         missed, struck = np.reshape([fired & ~hits, hits], (2, size, size)) @ (1 << np.arange(size))
-
-        def one_round() -> WeightedStates:
-            layouts, weights = (
-                np.zeros((count, len(lengths), SHIP_ENTRIES), np.int64),
-                np.zeros(count),
-            )
-            allowed, options = np.zeros((2, len(lengths), 2, size), np.int64)
-            work = np.zeros(size, np.int64), np.zeros(len(lengths), np.bool_)
-            _allow(lengths, missed, struck, allowed)
-            _draw_layouts(lengths, struck, allowed, options, *work, layouts, weights, stream)
-            return WeightedStates(layouts[weights > 0], weights[weights > 0])
-
-        return gather(one_round, count)
-
-    def _survivors(self, state: Fleets, cell: int, hit: bool) -> WeightedStates | None:
-        fit = self.model.occupied(self.belief(state).states)[:, cell] == hit
-        weights = state.weights[fit]
-        return WeightedStates(state.layouts[fit], weights / weights.sum()) if fit.any() else None
+        allowed, options = np.zeros((2, len(lengths), 2, size), np.int64)
+        work = np.zeros(size, np.int64), np.zeros(len(lengths), np.bool_)
+        _allow(lengths, missed, struck, allowed)
+        rounds, weights = [], np.zeros(0)
+        for _ in range(MAX_ROUNDS):
+            layouts, new = np.zeros((count, len(lengths), SHIP_ENTRIES), np.int64), np.zeros(count)
+            _draw_layouts(lengths, struck, allowed, options, *work, layouts, new, stream)
+            rounds.append(layouts[new > 0])
+            weights = np.append(weights, new[new > 0])
+            if effective_size(weights) >= self.particles / (8 if len(weights) > 2 * count else 4):
+                break
+        return np.concatenate(rounds), weights / (weights.sum() or 1)
 
 
 @compiled
-def _count(cells: int) -> int:
+def _bit_count(cells: int) -> int:
     """The number of cells in one row's word."""
     cells -= cells >> 1 & 0x55555555
     cells = (cells & 0x33333333) + (cells >> 2 & 0x33333333)
@@ -144,7 +151,7 @@ def _count(cells: int) -> int:
 
 
 @compiled
-def _run(first: int, last: int) -> int:
+def _columns(first: int, last: int) -> int:
     """The columns from first to last; those left of the grid are dropped."""
     return (1 << last + 1) - (1 << max(first, 0))
 
@@ -157,7 +164,7 @@ def _room(blocked: Integers, length: int, vertical: int, y: int) -> int:
         return 0
     for along in range(length):
         taken |= blocked[y + along] if vertical else blocked[y] >> along
-    return ~taken & _run(0, size - 1 if vertical else size - length)
+    return ~taken & _columns(0, size - 1 if vertical else size - length)
 
 
 @compiled
@@ -165,7 +172,7 @@ def _block(blocked: Integers, length: int, x: int, y: int, vertical: int) -> Non
     """Mark a ship's cells, and those that touch it."""
     width, height = (1, length) if vertical else (length, 1)
     for row in range(max(y - 1, 0), min(y + height + 1, len(blocked))):
-        blocked[row] |= _run(x - 1, x + width)
+        blocked[row] |= _columns(x - 1, x + width)
 
 
 @kernel
@@ -179,8 +186,8 @@ def _allow(lengths: Integers, missed: Integers, hits: Integers, allowed: Integer
                 places = _room(missed, length, vertical, y)
                 for x in range(size):
                     for row in range(max(y - 1, 0), min(y + height + 1, size)):
-                        own = _run(x, x + width - 1) if y <= row < y + height else 0
-                        if hits[row] & _run(x - 1, x + width) & ~own:
+                        own = _columns(x, x + width - 1) if y <= row < y + height else 0
+                        if hits[row] & _columns(x - 1, x + width) & ~own:
                             places &= ~(1 << x)
                 allowed[ship, vertical, y] = places
 
@@ -190,7 +197,7 @@ def _unexplained_hit(hits: Integers, blocked: Integers) -> tuple[int, int]:
     for y in range(len(hits)):
         left = hits[y] & ~blocked[y]
         if left:
-            return _count((left & -left) - 1), y
+            return _bit_count((left & -left) - 1), y
     return NOWHERE, NOWHERE
 
 
@@ -205,10 +212,10 @@ def _list_options(
         for y in range(len(blocked)):
             places = allowed[vertical, y]
             if hit_y != NOWHERE:
-                places &= _run(hit_x - width + 1, hit_x) if y <= hit_y < y + height else 0
+                places &= _columns(hit_x - width + 1, hit_x) if y <= hit_y < y + height else 0
             if places:
                 places &= _room(blocked, length, vertical, y)
-                total += _count(places)
+                total += _bit_count(places)
             options[vertical, y] = places
     return total
 
@@ -218,11 +225,11 @@ def _nth_option(options: Integers, rank: int) -> tuple[int, int, int]:
     for vertical in range(2):
         for y in range(options.shape[1]):
             places = options[vertical, y]
-            if rank < _count(places):
+            if rank < _bit_count(places):
                 for _ in range(rank):
                     places &= places - 1
-                return _count((places & -places) - 1), y, vertical
-            rank -= _count(places)
+                return _bit_count((places & -places) - 1), y, vertical
+            rank -= _bit_count(places)
     return NOWHERE, NOWHERE, NOWHERE
 
 
@@ -234,7 +241,9 @@ def _prior(lengths: Integers, layout: Integers, blocked: Integers) -> float:
     for ship, length in enumerate(lengths):
         places = 0
         for y in range(len(blocked)):
-            places += _count(_room(blocked, length, 0, y)) + _count(_room(blocked, length, 1, y))
+            places += _bit_count(_room(blocked, length, 0, y)) + _bit_count(
+                _room(blocked, length, 1, y)
+            )
         probability /= places
         x, y = layout[ship, SHIP_X], layout[ship, SHIP_Y]
         _block(blocked, length, x, y, layout[ship, SHIP_IS_VERTICAL])

@@ -46,7 +46,7 @@ from .model import (
 NORTH_WALL, WEST_WALL, EAST_WALL, SOUTH_WALL = range(4)
 
 
-class Survey(NamedTuple):
+class SeenMap(NamedTuple):
     """What the agent has seen, and the first cells that fit it."""
 
     chart: Array
@@ -71,18 +71,18 @@ class FourRoomsFilter:
         self._sizes = (model.state_format.high[:STEPS] + 1).tolist()
         self.space = Box(0, 1, (sum(self._sizes) + 1,), np.float32)
 
-    def initial(self, observation: Any) -> Survey:
+    def initial(self, observation: Any) -> SeenMap:
         seen, size = self._inputs.observation(observation), self.model.size
         centre, middle, along = size + VIEW, size // 2, np.arange(size)
         shifts = np.argwhere(np.ones((size - 2, size - 2))) + 1 - centre
         near, far = (along > 0) & (along < middle), (along > middle) & (along < size - 1)
         gaps = np.tile([near, near, far, far], (len(shifts), 1, 1))
         chart = np.full((2 * centre + 1,) * 2, UNSEEN, np.int8)
-        blank = Survey(chart, (centre, centre), int(seen[SEEN_HEADING]), 0, shifts, gaps)
+        blank = SeenMap(chart, (centre, centre), int(seen[SEEN_HEADING]), 0, shifts, gaps)
         return self._look(blank, None, seen)
 
-    def update(self, state: Survey, action: Any, observation: Any) -> Survey:
-        check_state(state, Survey)
+    def update(self, state: SeenMap, action: Any, observation: Any) -> SeenMap:
+        check_state(state, SeenMap)
         action, seen = self._inputs.action(action), self._inputs.observation(observation)
         (x, y), heading = state.place, state.heading
         ahead = x + AHEAD_X[heading], y + AHEAD_Y[heading]
@@ -92,16 +92,16 @@ class FourRoomsFilter:
         steps = min(state.steps + 1, self.model.rules.max_steps)
         return self._look(state._replace(place=place, heading=heading, steps=steps), action, seen)
 
-    def features(self, state: Survey) -> Array:
+    def features(self, state: SeenMap) -> Array:
         belief = self.belief(state)
         parts = [belief.marginal(entry, size) for entry, size in enumerate(self._sizes)]
         shown: Floats = np.concatenate([*parts, [state.steps / self.model.rules.max_steps]])
         return np.minimum(shown, 1).astype(np.float32)
 
-    def belief(self, state: Survey) -> "FourRoomsBelief":
+    def belief(self, state: SeenMap) -> "FourRoomsBelief":
         return FourRoomsBelief(self.model, state)
 
-    def _look(self, state: Survey, action: int | None, seen: Integers) -> Survey:
+    def _look(self, state: SeenMap, action: int | None, seen: Integers) -> SeenMap:
         view, heading = self.model.view(seen), state.heading
         columns, rows = np.nonzero(view)
         kinds, ahead, right = view[columns, rows], OWN_ROW - rows, columns - OWN_COLUMN
@@ -134,7 +134,7 @@ class FourRoomsFilter:
 class FourRoomsBelief:
     """Exact marginals, and independent draws."""
 
-    def __init__(self, model: FourRooms, state: Survey) -> None:
+    def __init__(self, model: FourRooms, state: SeenMap) -> None:
         self._model, self._state = model, state
         options = state.gaps.sum(axis=2)
         self._weights = options.prod(axis=1) / options.prod(axis=1).sum()

@@ -1,8 +1,10 @@
 """LightDark2D's belief. Moves are exact, and given x the readings of y have known noise."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from ...core.arrays import Array, Floats
 from ...core.belief import WeightedStates
@@ -12,21 +14,28 @@ from .model import HAS_READING, SEEN_X, SEEN_Y, LightDark2D, X, Y
 
 GRID_POINTS = 1024
 GRID_DEVIATIONS = 6
+MAX_STRIP_WEIGHT = 0.2
+"""A strip that holds more is too wide for the belief, and is split."""
+MAX_SPLITS = 40
 
 
 class Strips(NamedTuple):
-    """For each point of an even grid in x, its log weight and a normal distribution of y."""
+    """For each strip of a grid in x, its log weight and a normal distribution of y."""
 
+    edges: Floats
+    """[strips + 1] At the start, in standard deviations from the mean."""
     x: Floats
+    widths: Floats
     log_weights: Floats
+    weights: Floats
     y_mean: Floats
     y_variance: Floats
-    steps: int
+    history: tuple[tuple[Floats, Floats], ...]
+    """Each action and observation so far."""
 
     @property
-    def weights(self) -> Floats:
-        weights = np.exp(self.log_weights)
-        return np.asarray(weights / weights.sum())
+    def steps(self) -> int:
+        return len(self.history)
 
     def marginal(self, entry: int, size: int) -> Floats:
         rows = np.column_stack([self.x, self.y_mean, np.full(len(self.x), self.steps)])
@@ -34,7 +43,7 @@ class Strips(NamedTuple):
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         strips = rng.choice(len(self.x), count, p=self.weights)
-        x = self.x[strips] + (rng.random(count) - 0.5) * (self.x[1] - self.x[0])
+        x = self.x[strips] + (rng.random(count) - 0.5) * self.widths[strips]
         y = rng.normal(self.y_mean[strips], np.sqrt(self.y_variance[strips]))
         return np.column_stack([x, y, np.full(count, float(self.steps))])
 
@@ -49,29 +58,30 @@ class LightDark2DFilter:
         self.model = model
         self._inputs = Inputs(model)
         self.space = Summary(model).space
+        self._first = self._start(np.linspace(-1, 1, GRID_POINTS + 1) * GRID_DEVIATIONS)
 
     def initial(self, observation: Any) -> Strips:
-        seen, rules = self._inputs.observation(observation), self.model.rules
+        seen = self._inputs.observation(observation)
         if seen.any():
             raise impossible(self.model, None, seen)
-        scores, ones = np.linspace(-1, 1, GRID_POINTS) * GRID_DEVIATIONS, np.ones(GRID_POINTS)
-        x, spread = rules.start_x + rules.start_deviation * scores, rules.start_deviation**2
-        return Strips(x, -(scores**2) / 2, rules.start_y * ones, spread * ones, 0)
+        return self._first
 
     def update(self, state: Strips, action: Any, observation: Any) -> Strips:
         check_state(state, Strips)
-        action, rules = self.model.action_format.to_row(action), self.model.rules
+        action = self.model.action_format.to_row(action)
         seen = self._inputs.observation(observation)
-        if seen[HAS_READING] != 1 or state.steps + 1 >= rules.horizon:
+        if seen[HAS_READING] != 1 or state.steps + 1 >= self.model.rules.horizon:
             raise impossible(self.model, action, seen)
-        x, y = state.x + rules.max_move * action[X], state.y_mean + rules.max_move * action[Y]
-        noise = 0.5 * (rules.light - x) ** 2 + rules.variance_floor
-        spread, surprise = state.y_variance + noise, seen[SEEN_Y] - y
-        misfit = (seen[SEEN_X] - x) ** 2 / noise + surprise**2 / spread + np.log(noise * spread)
-        log_weights, gain = state.log_weights - misfit / 2, state.y_variance / spread
-        return Strips(
-            x, log_weights - log_weights.max(), y + gain * surprise, gain * noise, state.steps + 1
-        )
+        state = self._advance(state, (action, seen))
+        for _ in range(MAX_SPLITS):
+            if state.weights.max() <= MAX_STRIP_WEIGHT:
+                break
+            heavy = np.flatnonzero(
+                np.convolve(state.weights > MAX_STRIP_WEIGHT / 8, [1, 1, 1], "same")
+            )
+            edges = np.union1d(state.edges, (state.edges[heavy] + state.edges[heavy + 1]) / 2)
+            state = functools.reduce(self._advance, state.history, self._start(edges))
+        return state
 
     def features(self, state: Strips) -> Array:
         weights = state.weights
@@ -82,3 +92,26 @@ class LightDark2DFilter:
 
     def belief(self, state: Strips) -> Strips:
         return state
+
+    def _start(self, edges: Floats) -> Strips:
+        rules, scores, ones = (
+            self.model.rules,
+            (edges[1:] + edges[:-1]) / 2,
+            np.ones(len(edges) - 1),
+        )
+        spread, widths = rules.start_deviation, np.diff(edges)
+        x, log_weights = rules.start_x + spread * scores, np.log(widths) - scores**2 / 2
+        y = rules.start_y * ones, spread**2 * ones
+        return Strips(edges, x, spread * widths, log_weights, softmax(log_weights), *y, ())
+
+    def _advance(self, state: Strips, step: tuple[Floats, Floats]) -> Strips:
+        (action, seen), rules = step, self.model.rules
+        x, y = state.x + rules.max_move * action[X], state.y_mean + rules.max_move * action[Y]
+        noise = 0.5 * (rules.light - x) ** 2 + rules.variance_floor
+        spread, surprise = state.y_variance + noise, seen[SEEN_Y] - y
+        misfit = (seen[SEEN_X] - x) ** 2 / noise + surprise**2 / spread + np.log(noise * spread)
+        log_weights, gain = state.log_weights - misfit / 2, state.y_variance / spread
+        weights = np.exp(log_weights - log_weights.max())
+        weights /= weights.sum()
+        y, history = y + gain * surprise, (*state.history, step)
+        return Strips(state.edges, x, state.widths, log_weights, weights, y, gain * noise, history)

@@ -21,7 +21,7 @@ DEFAULT_COMPONENTS = 64
 FOOD_CHAINS = 1024
 
 
-class Knowledge(NamedTuple):
+class FactoredBelief(NamedTuple):
     agent: int
     power: int
     entered: int
@@ -53,16 +53,16 @@ class PocManFilter(RandomFilter):
         self._layout = OneHot(model.state_format.high + 1)
         self.space = Box(0, 1, (self._layout.width,), np.float32)
 
-    def initial(self, observation: Any) -> Knowledge:
+    def initial(self, observation: Any) -> FactoredBelief:
         seen = self._inputs.observation(observation)
         if seen[0] != NO_READING:
             raise impossible(self.model, None, seen)
         rules, ghosts = self.model.rules, self._tracker.start()
         food, stream = food_at_start(rules), int(self._episode_stream()[0])
-        return Knowledge(rules.maze.agent_start, 0, NO_FOOD, food, ghosts, ghosts, stream, 0)
+        return FactoredBelief(rules.maze.agent_start, 0, NO_FOOD, food, ghosts, ghosts, stream, 0)
 
-    def update(self, state: Knowledge, action: Any, observation: Any) -> Knowledge:
-        check_state(state, Knowledge)
+    def update(self, state: FactoredBelief, action: Any, observation: Any) -> FactoredBelief:
+        check_state(state, FactoredBelief)
         action, seen = self._inputs.action(action), self._inputs.observation(observation)
         rules, maze, bits = self.model.rules, self.model.maze, int(seen[0])
         agent, power = int(maze.neighbour[state.agent, action]), max(state.power - 1, 0)
@@ -84,23 +84,25 @@ class PocManFilter(RandomFilter):
         entered = place if place != NO_FOOD and state.food.uneaten[place] else NO_FOOD
         if entered != NO_FOOD and maze.is_pill[entered]:
             power = rules.power_steps
-        return Knowledge(agent, power, entered, food, ghosts, reserve, int(stream[0]), recoveries)
+        return FactoredBelief(
+            agent, power, entered, food, ghosts, reserve, int(stream[0]), recoveries
+        )
 
-    def features(self, state: Knowledge) -> Array:
+    def features(self, state: FactoredBelief) -> Array:
         belief = self.belief(state)
         sizes = self._layout.sizes[: self.model.rules.first_food].tolist()
         parts = [belief.marginal(entry, size)[int(size == 2) :] for entry, size in enumerate(sizes)]
         shown: Array = np.concatenate([*parts, belief.first_food * state.food.uneaten])
         return np.minimum(shown, 1).astype(np.float32)
 
-    def belief(self, state: Knowledge) -> "PocManBelief":
+    def belief(self, state: FactoredBelief) -> "PocManBelief":
         return PocManBelief(self.model, self._tracker, state)
 
 
 class PocManBelief:
     """Marginals come from the mixture itself, and every sample is a new draw."""
 
-    def __init__(self, model: PocMan, tracker: GhostTracker, state: Knowledge) -> None:
+    def __init__(self, model: PocMan, tracker: GhostTracker, state: FactoredBelief) -> None:
         self._model, self._tracker, self._state = model, tracker, state
 
     @cached_property

@@ -17,7 +17,7 @@ from .maze import NO_FOOD
 from .model import Rules
 
 SWEEPS = 6
-"""Divided by the probability of food, which sets how fast a clause's one item can move."""
+"""Gibbs sweeps, times the probability of food: the rarer food is, the slower the chains mix."""
 MAX_SWEEPS = 500
 PROBABILITY_BITS = 24
 

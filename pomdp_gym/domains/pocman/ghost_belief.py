@@ -1,8 +1,8 @@
 """The belief over PocMan's ghosts, as a mixture in which each ghost is tracked exactly.
 
 Given the agent's path the ghosts move independently. Only two things tie them together: which of
-them set a bit of the observation, and which was eaten. Each component of the mixture is one account
-of those, so only the accounts are sampled, and only once there are too many to keep.
+them set a bit of the observation, and which was eaten. Each component of the mixture is one
+hypothesis about those. Only hypotheses are sampled, and only once there are too many to keep.
 """
 
 import itertools
@@ -19,7 +19,7 @@ from .model import NO_GHOST, Rules
 
 GHOST_BITS = (*(1 << FIRST_SIGHT_BIT + way for way in range(4)), 1 << HEARING_BIT)
 
-# What an account says of one ghost's step. Only the last ghost to collide is sent home.
+# What a hypothesis says of one ghost's step. Only the last ghost to collide is sent home.
 MISSED, SENT_HOME, EITHER = range(3)
 
 
@@ -30,7 +30,7 @@ class Mixture(NamedTuple):
     """[components, ghosts, poses] Each ghost's distribution over cell and heading, as float32."""
 
 
-class _Moves(NamedTuple):
+class _Transitions(NamedTuple):
     """The entries of a sparse transition matrix between poses."""
 
     source: Integers
@@ -50,7 +50,7 @@ class GhostTracker:
         valid[neighbour[cell, direction], direction] = True
         self.cell, self.heading = np.nonzero(valid)
         self._pose = np.cumsum(valid).reshape(valid.shape) - 1
-        self._known_moves: dict[tuple[int, bool], tuple[_Moves, _Moves]] = {}
+        self._known_moves: dict[tuple[int, bool], tuple[_Transitions, _Transitions]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_known_moves": {}}
@@ -66,25 +66,25 @@ class GhostTracker:
     ) -> Mixture | None:
         """The mixture after a step that the agent survived, or None if none explains the bits."""
         predicted = self._predict(before.poses, agent, powered)
-        fates, demands, rules_for_bits = _accounts(self._rules.ghosts, bits, len(predicted) > 1)
+        fates, constraints, bit_masks = _hypotheses(self._rules.ghosts, bits, len(predicted) > 1)
         shown = self._rules.maze.ghost_bits[agent, self.cell]
-        required, forbidden = rules_for_bits.T[:, :, None]
+        required, forbidden = bit_masks.T[:, :, None]
         fitting = ((shown & required == required) & (shown & forbidden == 0)).astype(np.float32)
-        # [fate, component, ghost, demand]
+        # [fate, component, ghost, constraint]
         masses = (predicted.reshape(-1, len(shown)) @ fitting.T).reshape(
             *predicted.shape[:3], len(fitting)
         )
         ghosts = np.arange(self._rules.ghosts)
-        # [account, ghost, component]
-        shares = masses[fates, :, ghosts, demands]
+        # [hypothesis, ghost, component]
+        shares = masses[fates, :, ghosts, constraints]
         weights = (shares.prod(axis=1, dtype=float) * before.weights).ravel()
         if not weights.any():
             return None
         kept, weights = _prune(weights / weights.sum(), most, stream)
-        account, parent = np.divmod(kept, len(before.weights))
-        poses = predicted[fates[account], parent[:, None], ghosts]
-        poses *= fitting[demands[account]]
-        poses /= shares[account, :, parent][:, :, None]
+        hypothesis, parent = np.divmod(kept, len(before.weights))
+        poses = predicted[fates[hypothesis], parent[:, None], ghosts]
+        poses *= fitting[constraints[hypothesis]]
+        poses /= shares[hypothesis, :, parent][:, :, None]
         return Mixture(weights, poses)
 
     def widen(self, before: Mixture, agent: int, powered: bool, bits: int) -> Mixture:
@@ -109,7 +109,7 @@ class GhostTracker:
             predicted[EITHER] += predicted[MISSED]
         return predicted.reshape(len(predicted), *poses.shape)
 
-    def _moves(self, agent: int, powered: bool) -> tuple[_Moves, _Moves]:
+    def _moves(self, agent: int, powered: bool) -> tuple[_Transitions, _Transitions]:
         """A ghost's moves that miss the agent, and those that collide with it."""
         rules, maze, cell, heading = self._rules, self._rules.maze, self.cell, self.heading
         near = maze.distance[agent, cell] < rules.ghost_range
@@ -132,33 +132,35 @@ class GhostTracker:
         reached = maze.neighbour[cell, directions]
         collides = (cell == agent) | (reached == agent)
 
-        def among(chosen: Bools) -> _Moves:
+        def among(chosen: Bools) -> _Transitions:
             option, source = np.nonzero(chosen & (probabilities > 0))
             target = self._pose[reached, headings][option, source]
-            return _Moves(source.copy(), target, probabilities[option, source].astype(np.float32))
+            return _Transitions(
+                source.copy(), target, probabilities[option, source].astype(np.float32)
+            )
 
         return among(~collides), among(collides)
 
 
 @cache
-def _accounts(ghosts: int, bits: int, may_eat: bool) -> tuple[Integers, Integers, Integers]:
+def _hypotheses(ghosts: int, bits: int, may_eat: bool) -> tuple[Integers, Integers, Integers]:
     """The exclusive ways to explain an observation: who was eaten, and who first set each bit.
 
-    Gives each ghost's fate and demand in each account, and each demand's required and forbidden
-    bits.
+    Gives [hypotheses, ghosts] each ghost's fate and constraint, and [constraints, 2] the bits that
+    each constraint requires and forbids.
     """
     present = [bit for bit in GHOST_BITS if bits & bit]
     absent = sum(GHOST_BITS) - sum(present)
-    fates, demands = [], []
+    fates, constraints = [], []
     for eaten in range(NO_GHOST, ghosts if may_eat else 0):
         for setters in itertools.product(range(ghosts), repeat=len(present)):
             for ghost in range(ghosts):
                 fates.append(EITHER if ghost < eaten else SENT_HOME if ghost == eaten else MISSED)
                 own = sum(bit for bit, by in zip(present, setters, strict=True) if by == ghost)
                 later = sum(bit for bit, by in zip(present, setters, strict=True) if by > ghost)
-                demands.append((own, absent | later))
+                constraints.append((own, absent | later))
     shape = (len(fates) // ghosts if ghosts else int(not present), ghosts)
-    distinct, index = np.unique(np.array(demands, int).reshape(-1, 2), False, True, axis=0)
+    distinct, index = np.unique(np.array(constraints, int).reshape(-1, 2), False, True, axis=0)
     return np.array(fates, int).reshape(shape), index.reshape(shape), distinct
 
 

@@ -76,7 +76,7 @@ class RockSampleFilter:
                 "ExactFilter takes a prior over whole states"
             )
         self._start = np.concatenate([model.layout.start, logit(good)])
-        self._shape = model.observation_space.shape
+        self._shape, self._length = model.observation_space.shape, len(self._start)
         self._width = 2 * model.size + rocks
         self.space = Box(0, 1, (self._width,), np.float32)
 
@@ -88,7 +88,7 @@ class RockSampleFilter:
         action, bits = self._inputs.action(action), observation
         if type(bits) is not np.ndarray or bits.dtype is not _BITS or bits.shape != self._shape:
             bits = self.model.observation_format.to_row(observation).astype(_BITS)
-        if type(state) is not np.ndarray or state.dtype != float or len(state) != len(self._start):
+        if len(state) != self._length:
             raise not_a_state(state)
         after = state.copy()
         if not _update_one(self._routines[0].handle, after, action, bits.copy()):
