@@ -59,6 +59,28 @@ class _LoweringPass(typed_passes.NativeLowering):  # type: ignore[misc]
         return self._lowering
 
 
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """Numba looks up its options thousands of times a function, and compares them slowly."""
+
+    _HASH = hash(compiler.Flags())
+
+    def __hash__(self) -> int:
+        return self._HASH
+
+    def __eq__(self, other: Any) -> Any:
+        return self._values == getattr(other, "_values", None) or super().__eq__(other)
+
+
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        # Numba would also set up an optimiser for each function that is only declared.
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                optimiser, builder = self._codegen._function_pass_manager()
+                optimiser.run(function, builder)
+
+
 class Compiler(compiler.CompilerBase):  # type: ignore[misc]
     """The compiler of functions that become machine code."""
 
@@ -74,6 +96,10 @@ class Compiler(compiler.CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
+        self.state.flags = _Flags(self.state.flags)
+        if self.state.library is None:
+            self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
         # Compiling makes so many objects that the collector would take a tenth of the time.
         collecting = gc.isenabled()
         gc.disable()
@@ -84,7 +110,7 @@ class Compiler(compiler.CompilerBase):  # type: ignore[misc]
                 gc.enable()
 
 
-class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _HelperLibrary(_Library):
     """LLVM code that is optimised and loaded only if it cannot work otherwise."""
 
     needs_loading = False

@@ -7,7 +7,7 @@ import numpy as np
 
 from .arrays import Array, Bools, Floats, Integers, words
 from .checks import check_choice, check_integer
-from .jit import compiled, kernel
+from .jit import allocation_free, compiled, kernel
 from .model import Model
 from .routines import Routine, call, query
 from .simulator import step_by_row
@@ -49,7 +49,7 @@ class Episodes:
     """One row of each array for each episode. The methods change the arrays in place."""
 
     def __init__(self, model: Model, count: int, step_cap: int | None) -> None:
-        self.model = model
+        self.model, self.refresh = model, model.refresh
         self.step_cap = model.max_steps if step_cap is None else step_cap
         if self.step_cap != NO_STEP_CAP:
             self.step_cap = check_integer("max_episode_steps", self.step_cap, 1)
@@ -79,20 +79,20 @@ class Episodes:
 
     def restart(self, which: Bools, *, keep_states: bool = False) -> None:
         """Start new episodes, from drawn states or from those now in `states`."""
-        if self.model.refresh:
-            self.model.refresh()
+        if self.refresh:
+            self.refresh()
         _run_restart(self._restart.handle, which, keep_states)
 
     def advance(self) -> None:
         """Step each running episode by its row of `actions`, and restart each that had ended."""
-        if self.model.refresh:
-            self.model.refresh()
+        if self.refresh:
+            self.refresh()
         _run_advance(self._advance.handle)
 
     def advance_first(self, action: int) -> tuple[float, bool]:
         """Step a batch of one, by `actions` if those are continuous; give reward and terminated."""
-        if self.model.refresh:
-            self.model.refresh()
+        if self.refresh:
+            self.refresh()
         return _run_advance_first(self._advance_first.handle, action)
 
     def allowed_actions(self) -> Bools:
@@ -202,7 +202,7 @@ def _step_one(batch: _Batch, i: int) -> None:
     batch.successes[i] = (terminated | truncated) & batch.verdicts[i]
 
 
-@compiled
+@allocation_free
 def _restart_chosen(batch: _Batch, which: Bools, keep_states: bool) -> None:
     for i in range(len(which)):
         if which[i]:
@@ -210,7 +210,7 @@ def _restart_chosen(batch: _Batch, which: Bools, keep_states: bool) -> None:
             _show(batch, i)
 
 
-@compiled
+@allocation_free
 def _advance_all(batch: _Batch) -> None:
     # Sorting the running episodes from the ended spares a branch that cannot be predicted.
     order, running, last = batch.order, 0, len(batch.order) - 1
@@ -228,7 +228,7 @@ def _advance_all(batch: _Batch) -> None:
             _show(batch, i)
 
 
-@compiled
+@allocation_free
 def _advance_only(batch: _Batch, action: int) -> tuple[float, bool]:
     if not batch.continuous:
         batch.actions[0, 0] = action

@@ -36,6 +36,14 @@ def compiled(function: F, **options: Any) -> F:
     return cast(F, Helper(function, {}, _OPTIONS | {"forceinline": True} | options))
 
 
+def allocation_free(function: F) -> F:
+    """As `compiled`, for a function that makes and returns no arrays, nor do those that it calls.
+
+    It counts no references, so it compiles sooner.
+    """
+    return compiled(function, _nrt=False)
+
+
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls, and cache it on disk."""
     if JIT_DISABLED:

@@ -24,6 +24,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype
 
 from .jit import JIT_DISABLED, file_stamp, intrinsic, is_own, machine_code, source_stamp
 
@@ -121,7 +122,8 @@ def _compile_entry(function: Any, constants_type: Any, *argument_types: Any) -> 
         layout = (_describe(constants_type), *map(str, argument_types))
         digest = hashlib.sha256(repr((identity, layout)).encode()).hexdigest()[:16]
         entry.__qualname__ = f"{source.__name__}_{digest}"
-    dispatcher = machine_code(entry, cache=is_own(source), no_cpython_wrapper=True)
+    counts = function.targetoptions.get("_nrt", True)
+    dispatcher = machine_code(entry, cache=is_own(source), no_cpython_wrapper=True, _nrt=counts)
     dispatcher.compile(_ENTRY_SIGNATURE)
     return dispatcher.overloads[_ENTRY_SIGNATURE.args]
 
@@ -161,7 +163,7 @@ def _unpacker(constants_type: Any, argument_types: tuple[Any, ...]) -> Any:
         for kind, value, size in zip(argument_types, passed[::2], passed[1::2], strict=False):
             fields = [value]
             if isinstance(kind, types.Array):
-                fields.append(builder.udiv(size, _WORD(_item_size(context, kind))))
+                fields.append(builder.udiv(size, _WORD(_item_size(kind))))
             unpacked.append(_load(context, builder, kind, iter(fields)))
         return context.make_tuple(builder, unpacked_type, unpacked)
 
@@ -180,7 +182,7 @@ def _load(context: Any, builder: Any, kind: Any, stored: Iterator[Any]) -> Any:
         array = context.make_array(kind)(context, builder)
         data = builder.inttoptr(next(stored), array.data.type)
         shape = [next(stored) for _ in range(kind.ndim)]
-        strides = [_WORD(_item_size(context, kind))]
+        strides = [_WORD(_item_size(kind))]
         for extent in reversed(shape[1:]):
             strides.insert(0, builder.mul(strides[0], extent))
         # With no owner, the array is never reference-counted.
@@ -193,15 +195,15 @@ def _load(context: Any, builder: Any, kind: Any, stored: Iterator[Any]) -> Any:
     return context.cast(builder, next(stored), types.int64, kind)
 
 
-def _item_size(context: Any, array_type: Any) -> int:
-    return int(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))
+def _item_size(array_type: Any) -> int:
+    return int(as_dtype(array_type.dtype).itemsize)
 
 
 def _to_words(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
     """Generate the two words that carry one argument."""
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, value)
-        size = builder.mul(array.nitems, _WORD(_item_size(context, kind)))
+        size = builder.mul(array.nitems, _WORD(_item_size(kind)))
         return [builder.ptrtoint(array.data, _WORD), size]
     if isinstance(kind, types.Float):
         return [builder.bitcast(context.cast(builder, value, kind, types.float64), _WORD), _WORD(0)]

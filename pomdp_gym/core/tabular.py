@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 
 from .arrays import Array, Bools, Floats, Integers
 from .dynamics import Dynamics, Rule
-from .jit import compiled
+from .jit import allocation_free, compiled
 from .model import Model
 from .streams import draw_between
 from .tables import Sparse, Tables
@@ -172,7 +172,7 @@ def add_posterior(
     return total
 
 
-@compiled
+@allocation_free
 def draw_start(rules: TableRules, state: Integers, stream: Integers) -> None:
     """Fill a state with an index drawn from the start distribution."""
     state[0] = draw_between(stream, rules.start_cumulative, 0, rules.state_count)
@@ -186,14 +186,14 @@ def draw_outcome(rules: TableRules, state: int, action: int, stream: Integers) -
     return draw_between(stream, rules.cumulative, first, end)
 
 
-@compiled
+@allocation_free
 def _first_observation(
     rules: TableRules, state: Integers, observation: Integers, stream: Integers
 ) -> None:
     observation[0] = rules.first_observation[state[0]]
 
 
-@compiled
+@allocation_free
 def _step(
     rules: TableRules, state: Integers, action: int, observation: Integers, stream: Integers
 ) -> tuple[float, bool]:
@@ -208,18 +208,18 @@ def _step(
     return reward, rules.terminates[outcome]
 
 
-@compiled
+@allocation_free
 def _likelihood(rules: TableRules, action: int, state: Integers, observation: Integers) -> float:
     row = rules.arrival_row[action * rules.state_count + state[0]]
     return sparse_entry(rules.sensor, row, observation[0]) if row >= 0 else 0.0
 
 
-@compiled
+@allocation_free
 def _note_state(rules: TableRules, record: Integers, state: Integers) -> None:
     record[0] = state[0]
 
 
-@compiled
+@allocation_free
 def _judge_outcome(
     rules: TableRules, record: Integers, action: int, state: Integers, reward: float, ended: bool
 ) -> bool:

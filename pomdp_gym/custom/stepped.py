@@ -82,7 +82,8 @@ class StepModel(Model):
             except Exception as error:  # Numba refuses code with many kinds of exception.
                 self.interpreted[name] = refusal(error)
             else:
-                self._references[name] = references
+                if references:
+                    self._references[name] = references
                 handles[FUNCTIONS.index(name)] = self._compiled[name].handle
                 functions[name] = self._repeater(name, References().copy(functions[name]))
         self._interpreter = Interpreter(functions, definition.formats)
@@ -111,7 +112,7 @@ class StepModel(Model):
 
     def refresh(self) -> None:  # type: ignore[override]
         """Go over to Python if a value that was compiled in as a constant has changed."""
-        for name, references in list(self._references.items()):
+        for name, references in self._references.items():
             if (changed := references.changed()) is not None:
                 self._interpret(name, f"{changed} has changed since the model was made")
 
@@ -125,7 +126,7 @@ class StepModel(Model):
         return repeat
 
     def _interpret(self, name: str, reason: str) -> None:
-        del self._references[name]
+        self._references = {key: each for key, each in self._references.items() if key != name}
         self.rules.shortcuts[FUNCTIONS.index(name)] = 0
         self._functions[name], self.interpreted[name] = self._definition.functions[name], reason
         message = f"{self.name} now runs its {name} slowly, in Python: {reason}"

@@ -1,6 +1,5 @@
 """Copy a user's function with the helpers that it calls, and notice when what it reads changes."""
 
-import contextlib
 import dis
 import functools
 import sys
@@ -47,6 +46,9 @@ class References:
         self._bindings: list[tuple[str, Callable[[], Any], Any]] = []
         self._lists: list[tuple[str, list[Any], list[Any]]] = []
 
+    def __len__(self) -> int:
+        return len(self._bindings) + len(self._lists)
+
     def copy(self, function: Callable[..., Any]) -> Any:
         """A Python copy, even of helpers that the user compiled. It shares their arrays."""
         return self._copy_all(function, lambda copy: copy, lambda name, value: value)
@@ -63,10 +65,11 @@ class References:
             if new is not old and not (type(new) is type(old) in (int, float) and new == old):
                 return name
         for name, new, old in self._lists:
-            with contextlib.suppress(ValueError):  # An array in the list was replaced.
-                if new == old:
-                    continue
-            return name
+            try:
+                if new != old:
+                    return name
+            except ValueError:  # An array in the list was replaced.
+                return name
         return None
 
     def _constant(self, name: str, value: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from ...core.arrays import Integers
 from ...core.checks import check_number, check_probability
-from ...core.jit import compiled
+from ...core.jit import allocation_free
 from ...core.tables import Tables
 from ...core.tabular import TableRules, TabularModel
 
@@ -120,7 +120,7 @@ class TigerContinuing(Tiger):
     continuing = True
 
 
-@compiled
+@allocation_free
 def _opened_only_safe_doors(
     rules: TableRules, record: Integers, action: int, state: Integers, reward: float, ended: bool
 ) -> bool:
