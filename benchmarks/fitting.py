@@ -1,8 +1,6 @@
 """How good, how honest and how fast `fit_model` is.
 
-    python benchmarks/fitting.py policies [--seeds 13]
-    python benchmarks/fitting.py em
-    python benchmarks/fitting.py scale
+    python benchmarks/fitting.py policies|em|scale [--seeds N]
 
 Each measurement is kept in benchmarks/results/fitting.jsonl, and a later run goes on from there.
 Times are CPU seconds. The defaults were chosen on seeds from 100 up.
@@ -29,7 +27,6 @@ from pomdp_gym.estimation.fitting import Estimate
 
 RESULTS = Path(__file__).parent / "results" / "fitting.jsonl"
 COMMAND = [sys.executable, "-c", "from pomdp_agents.cli import main; main()"]
-SEEDS = 5
 
 
 def measured(measure: Callable[..., dict], *arguments: object) -> dict:
@@ -108,10 +105,10 @@ def iteration(_: Path, states: int, seed: int) -> dict:
     return row | {"difference": max(np.abs(each).max() for each in differences)}
 
 
-def iterations() -> None:
+def iterations(seeds: int) -> None:
     print("| States | Times as fast as hmmlearn's default | As its scaling | Largest difference |")
     for states in (2, 4, 12):
-        rows = [measured(iteration, states, seed) for seed in range(SEEDS)]
+        rows = [measured(iteration, states, seed) for seed in range(seeds)]
         ratios = (", ".join(f"{row[kind]:.1f}" for row in rows) for kind in ("log", "scaling"))
         print("", states, *ratios, f"{max(row['difference'] for row in rows):.0e} |", sep=" | ")
 
@@ -133,14 +130,14 @@ def command(folder: Path, problem: str, rows: int, seed: int) -> dict:
     return row
 
 
-def scale() -> None:
+def scale(seeds: int) -> None:
     print("| Log | Rows | `fit`, seconds | MB | `advise`, seconds |")
     for problem, size in [
         ("maintenance", 100_000),
         ("maintenance", 1_000_000),
         ("cheese", 100_000),
     ]:
-        rows = [measured(command, problem, size, seed) for seed in range(SEEDS)]
+        rows = [measured(command, problem, size, seed) for seed in range(seeds)]
         kinds = "seconds", "megabytes", "advice"
         cells = (", ".join(f"{row[kind]:.1f}" for row in rows if kind in row) for kind in kinds)
         print("", problem, f"{size:,}", *cells, "", sep=" | ", flush=True)
@@ -149,6 +146,7 @@ def scale() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["policies", "em", "scale"])
-    parser.add_argument("--seeds", type=int, default=13)
+    parser.add_argument("--seeds", type=int)
     given = parser.parse_args()
-    {"policies": lambda: policies(given.seeds), "em": iterations, "scale": scale}[given.part]()
+    measure = {"policies": policies, "em": iterations, "scale": scale}[given.part]
+    measure(given.seeds or (13 if measure is policies else 5))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lgmres
 
-from pomdp_gym.core.model import Model
+from pomdp_gym import Model, POMDPEnv
 from pomdp_gym.estimation.dense import DenseModel
 from pomdp_gym.estimation.fitting import Estimate
 from pomdp_gym.formats.policy_graph import IMPOSSIBLE, PolicyGraph
@@ -21,7 +21,7 @@ BACKUPS, BACKUPS_PER_REFIT = 5000, 600
 
 def solve_fit(model: Model, backups: int = BACKUPS) -> Solution:
     """A policy for a fitted model, by a budget of work, so that a report replays exactly."""
-    solution = solve(model, "sarsop", backups=backups)
+    solution = solve(POMDPEnv(model, max_episode_steps=-1), "sarsop", backups=backups)
     if solution.stopped == "interrupted":
         raise KeyboardInterrupt
     return solution

@@ -19,8 +19,8 @@ from .records import Records, log_of_episodes
 from .selection import MOST_STATES, blurred, reordered, select_states
 
 HELD_OUT_SHARE = 0.25
-SEARCHED_ROWS = 100_000
-"""States are chosen on about this many rows at most. The final fit reads them all."""
+SEARCHED_ROWS = 25_000
+"""Past this, the rows that choose the states grow as the root of all. The last fit reads all."""
 _FALLBACK_COUNT = 20.0
 NO_REWARDS = "the log has no rewards, so every step pays 0; give them by action and observation"
 
@@ -94,7 +94,7 @@ class Estimate:
         sizes = np.bincount(records.group, np.diff(sample.bounds))
         order = rng.permutation(len(sizes))
         rows_before = (np.cumsum(sizes[order]) - sizes[order])[np.argsort(order)][records.group]
-        searched = min(sample.rows, SEARCHED_ROWS)
+        searched = min(sample.rows, np.sqrt(SEARCHED_ROWS * sample.rows))
         self._held_out = rows_before < HELD_OUT_SHARE * searched
         # One long unit must not leave nothing to train on.
         searched = max(searched, rows_before[~self._held_out].min() + 1)
