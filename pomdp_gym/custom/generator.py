@@ -84,7 +84,11 @@ def _stream_at(span: Any) -> Integers:
 
 @functools.cache
 def _c_functions() -> list[Any]:
-    draws = {_next_uint64: np.uint64, _next_uint32: np.uint32, _next_double: np.float64}
+    draws: dict[Any, Any] = {
+        _next_uint64: np.uint64,
+        _next_uint32: np.uint32,
+        _next_double: np.float64,
+    }
     if JIT_DISABLED:
         return [
             ctypes.CFUNCTYPE(np.ctypeslib.as_ctypes_type(kind), ctypes.POINTER(_Span))(draw)

@@ -37,8 +37,8 @@ class _Key(NamedTuple):
 
 class _Draws(threading.local):
     def __init__(self) -> None:
-        self.bits: Any = StreamBits()
-        self.rng = np.random.Generator(self.bits)
+        self.bits = StreamBits()
+        self.rng = np.random.Generator(self.bits)  # type: ignore[arg-type]
 
 
 class Interpreter:

@@ -106,11 +106,11 @@ class StepModel(Model):
         self._simulator = Simulator(self)
 
     @property
-    def simulator(self) -> Simulator:  # type: ignore[override]
+    def simulator(self) -> Simulator:
         self.refresh()
         return self._simulator
 
-    def refresh(self) -> None:  # type: ignore[override]
+    def refresh(self) -> None:
         """Go over to Python if a value that was compiled in as a constant has changed."""
         for name, references in self._references.items():
             if (changed := references.changed()) is not None:
