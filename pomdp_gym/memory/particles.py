@@ -158,10 +158,8 @@ class ParticleFilter(RandomFilter):
         """New particles and their exact belief, given an earlier one and the events since."""
         for action, observation, _ in events:
             belief = exact.after_rows(belief, action, observation)
-        states = self.model.state_format.empty(self.particles)
-        chosen = resample(belief.probabilities, len(states), stream)
-        states[:] = self.model.states_at(belief.indices[chosen])
-        return independent(states), belief
+        possible = self.model.states_at(belief.indices).astype(self.model.state_format.dtype)
+        return independent(possible[resample(belief.probabilities, self.particles, stream)]), belief
 
     @cached_property
     def _exact_filter(self) -> ExactFilter | None:

@@ -49,7 +49,7 @@ class Population(NamedTuple):
     @property
     def effective_families(self) -> float:
         """The effective sample size of anything that descendants inherit unchanged."""
-        return effective_size(np.bincount(self.families, self.weights))
+        return effective_size(np.asarray(np.bincount(self.families, self.weights), np.float64))
 
     def without_paths(self) -> "Population":
         return Population(self.states, self.weights, self.families)

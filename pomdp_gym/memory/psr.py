@@ -210,7 +210,7 @@ class ExactPSR(PredictiveState):
 
 def check_vector(state: Floats, space: Box) -> None:
     """Refuse features, which have the shape of a state but are float32, and mean something else."""
-    if not isinstance(state, np.ndarray) or (state.dtype, state.shape) != (float, space.shape):
+    if not isinstance(state, np.ndarray) or state.dtype != float or state.shape != space.shape:
         raise not_a_state(state)
 
 

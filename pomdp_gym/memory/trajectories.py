@@ -65,7 +65,8 @@ def sample_episodes(
     played: list[Trajectory] = []
     while len(played) < episodes_left and steps_left:
         observations = [env.reset(seed=None if played else seed)[0]]
-        actions, rewards = [], []
+        actions: list[Any] = []
+        rewards = []
         terminated = truncated = False
         while not (terminated or truncated) and steps_left:
             if len(actions) == longest:

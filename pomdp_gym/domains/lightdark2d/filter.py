@@ -1,6 +1,7 @@
 """LightDark2D's belief. Moves are exact, and given x the readings of y have known noise."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,9 +87,12 @@ class LightDark2DFilter:
     def features(self, state: Strips) -> Array:
         weights = state.weights
         x, y = weights @ state.x, weights @ state.y_mean
-        squares = np.array([(state.x - x) ** 2, (state.y_mean - y) ** 2 + state.y_variance])
-        shown = np.array([x, y, state.steps, *np.sqrt(squares @ weights), 0], np.float32)
-        return np.clip(shown, self.space.low, self.space.high)
+        variances = (
+            weights @ (state.x - x) ** 2,
+            weights @ ((state.y_mean - y) ** 2 + state.y_variance),
+        )
+        shown = np.array([x, y, state.steps, *map(math.sqrt, variances), 0], np.float32)
+        return shown.clip(self.space.low, self.space.high)
 
     def belief(self, state: Strips) -> Strips:
         return state
