@@ -104,7 +104,7 @@ class DESPOT(Planner[DESPOTSettings]):
         if self.model.reward_range is None:
             highest += self.survey.reward_spread  # Random play may have missed the best reward.
         # Where every step costs something, the best case is to end at once.
-        return np.maximum(highest * np.concatenate([[0.0], np.cumsum(weights[:-1])]), highest)
+        return np.asarray(np.maximum(highest * (weights.cumsum() - weights), highest))
 
 
 class _ScenarioSearch(TreeSearch):

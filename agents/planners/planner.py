@@ -186,7 +186,8 @@ class Planner(BuiltInAgent, Generic[S]):
     def start_search(self, root: Root) -> None:
         world = self.search.world
         # An episode that outlasts the cap is being run in another environment, with an unknown one.
-        steps_left = max((self.step_cap or 0) - len(self._durations), 0) or UNLIMITED
+        moves_made = len(self._durations)
+        steps_left = max((self.step_cap or 0) - moves_made, 0) or UNLIMITED
         world.steps_left, world.depth = steps_left, min(self.depth, steps_left)
         if self.hints.counts_steps:
             self._knowledge[-1] = steps_left

@@ -13,7 +13,7 @@ from ..environments import EnvSource, check_spaces, make_env
 from ..settings import Settings
 from ..storage import Manifest
 from .saving import check_states, load_solution, save_solution
-from .settings import PolicyFileSettings, QMDPSettings, SolverSettings
+from .settings import PolicyFileSettings, SolverSettings
 from .solution import FROM_FILE, Solution
 from .solving import solve
 
@@ -152,7 +152,6 @@ class QMDPAgent(SolvedAgent):
     """Acts as if the state will be known after this step, so it never pays only to learn."""
 
     name = "qmdp"
-    settings_class = QMDPSettings
 
 
 class PolicyFileAgent(SolvedAgent):

@@ -173,7 +173,7 @@ def _lead(game: _Game, vectors: Floats, rivals: Integers, tolerance: float) -> t
 def _fill_tableau(
     game: _Game, vectors: Floats, rivals: Integers, rescale: bool, target: float
 ) -> None:
-    """Set up "maximise Σy under M·y ≤ 1", for M[s, j] = candidate[s] − rival j[s], made positive."""
+    """Set up "maximise Σy under M·y ≤ 1", where M[s, j] is the lead on rival j, made positive."""
     tableau, size, count = game.tableau, len(game.basis), len(rivals)
     overall = 0.0
     for rival in range(count):

@@ -1,4 +1,4 @@
-"""The settings of `solve`, and those of them that each solver's agent takes."""
+"""The settings that `solve` and the solvers' agents take; `solve` describes them."""
 
 import os
 from typing import Annotated, Any
@@ -11,11 +11,8 @@ PRECISION = 1e-5
 MEMORY_MB = 2048
 
 
-class QMDPSettings(Settings):
+class SolverSettings(Settings):
     horizon: Count | None = None
-
-
-class SolverSettings(QMDPSettings):
     seconds: Positive | None = None
     backups: Count | None = None
     precision: Positive = PRECISION

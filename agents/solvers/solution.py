@@ -101,8 +101,8 @@ class Solution:
         """[beliefs, A] `action_values` for each row of a sparse matrix."""
         tables = self.model.tables
         if self.method == "qmdp":
-            return beliefs @ self.policy(step).sets[0].values
-        values: Floats = beliefs @ tables.expected_reward.T
+            return np.asarray(beliefs @ self.policy(step).sets[0].values)
+        values: Floats = np.asarray(beliefs @ tables.expected_reward.T)
         if step + 1 == self.horizon or self.horizon == 1:
             return values
         then = self.policy(step + 1 if step < len(self.stages) else 1)

@@ -71,7 +71,7 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((_PythonRecord, layout)) if JIT_DISABLED else layout
 
 
-class _PythonRecord(np.record):
+class _PythonRecord(np.record):  # type: ignore[misc]
     """An item whose fields are attributes in Python too, even one named as NumPy's `size` is."""
 
     def __getattribute__(self, name: str) -> Any:

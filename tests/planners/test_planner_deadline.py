@@ -58,7 +58,7 @@ def test_a_clock_with_long_ticks_gives_the_budget_on_average(seconds, load, monk
     used, moves = np.array(100.0), 200
     monkeypatch.setattr(budget.time, "process_time", lambda: used // 0.015625 * 0.015625)
     # Every 4 ms, the process waits for the others on its core.
-    monkeypatch.setattr(budget.time, "perf_counter", lambda: float(used + load * (used // 0.004 * 0.004)))
+    monkeypatch.setattr(budget.time, "perf_counter", lambda: used + load * 0.004 * (used // 0.004))
     timer = budget.MoveBudget(seconds, None, "cpu")
     for _ in range(moves):
         with timer.move() as started:

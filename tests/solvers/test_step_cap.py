@@ -8,6 +8,7 @@ from small_models import brute_force, dense_steps, random_model, sale, valves
 from pomdp_agents import evaluate, load, make, solve
 from pomdp_gym import POMDPEnv, from_arrays, register
 from pomdp_gym.domains.tiger.model import TigerContinuing
+from pomdp_gym.formats import read_policy
 from pomdp_gym.wrappers import AliasObservation, StateObservation
 
 
@@ -144,3 +145,12 @@ def test_a_wrapper_that_changes_the_problem_is_refused_by_name(wrapper, argument
     for attempt in (solve, lambda env: solve(env, discount=0.5), lambda env: make("qmdp", env)):
         with pytest.raises(ValueError, match=wrapper.__name__):
             attempt(env)
+
+
+def test_sarsops_steps_are_saved_and_written(tmp_path):
+    solution = solve(sale(max_steps=3), "sarsop")
+    solution.save(tmp_path / "agent")
+    solution.write(tmp_path / "sale.pg")
+    agent = load(tmp_path / "agent")
+    assert [agent.act(0) for _ in range(3)] == [0, 0, 1]
+    assert read_policy(tmp_path / "sale.pg", solution.model).value([1, 0]) >= solution.lower - 1e-9

@@ -58,7 +58,7 @@ def hints(model: Model) -> Hints:
         rules = Ceiling(int(model.state_format.low[0]), values)
         return Hints(rules=rules, ceiling=ceiling, overshoot=overshoot(model, values))
     # The last step's values also stand for any more steps.
-    steps = np.count_nonzero(model.discount ** np.arange(MAX_HORIZON) > TOLERANCE)
+    steps = int(np.count_nonzero(model.discount ** np.arange(MAX_HORIZON) > TOLERANCE))
     action_values, blind = (
         np.array(list(islice(by_steps_left(model.tables, min(model.discount, ALMOST_ONE)), steps)))
         for by_steps_left in (action_values_by_steps_left, blind_values_by_steps_left)

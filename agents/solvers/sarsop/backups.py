@@ -3,15 +3,7 @@
 from typing import Any
 
 from .lower import add_backed_up_vector, raise_lower
-from .store import (
-    NONE,
-    Search,
-    allocate,
-    belief_of,
-    bounds_of,
-    states_of,
-    subroutine,
-)
+from .store import NONE, Search, allocate, belief_of, bounds_of, states_of, subroutine
 from .tree import open_branch, predict, successor
 from .upper import add_point, cut_upper
 

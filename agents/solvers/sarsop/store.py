@@ -207,9 +207,9 @@ def subroutine(function: F) -> F:
     return compiled(function, _nrt=False, forceinline=False)
 
 
-def inlined(function: F) -> F:
-    """Compile a function that returns slices, which a subroutine cannot, into each caller."""
-    return compiled(function, inline="always")
+def slicer(function: F) -> F:
+    """Compile a function that returns slices, which a subroutine may not."""
+    return compiled(function, _nrt=True)
 
 
 def make_pools(size: int) -> Pools:
@@ -239,13 +239,13 @@ def move_to_larger(status: Any, pool: Array, first: int, count: int, room: int) 
     return moved
 
 
-@inlined
+@slicer
 def belief_of(pools: Pools, node: Any) -> tuple[Array, Floats]:
     places = pools.integers[node.places : node.places + node.size]
     return places, pools.reals[node.weights : node.weights + node.size]
 
 
-@inlined
+@slicer
 def states_of(split: Blocks, block: int) -> Array:
     return split.members[split.first_member[block] : split.first_member[block + 1]]
 

@@ -6,16 +6,7 @@ import numpy as np
 
 from pomdp_gym.core.arrays import Array, Floats
 
-from .store import (
-    NONE,
-    Search,
-    Successors,
-    allocate,
-    belief_of,
-    inlined,
-    states_of,
-    subroutine,
-)
+from .store import NONE, Search, Successors, allocate, belief_of, slicer, states_of, subroutine
 
 SAME_BELIEF = 1e-12
 """Beliefs within this L1 distance share a node."""
@@ -77,7 +68,7 @@ def predict(search: Search, node: Any, action: int) -> int:
     return count
 
 
-@inlined
+@slicer
 def successor(after: Successors, slot: int) -> tuple[Array, Floats]:
     """One of the beliefs that `predict` made. It may list a place more than once."""
     first, end = after.first[slot], after.end[slot]

@@ -16,17 +16,7 @@ from pomdp_gym.core.streams import bernoulli, uniform
 from .backups import back_up, optimistic_action, refresh_choice, refresh_node
 from .lower import admit_vector, free_column
 from .plans import prune_vectors
-from .store import (
-    NONE,
-    TILE,
-    Search,
-    allocate,
-    belief_of,
-    bounds_of,
-    int64,
-    states_of,
-    subroutine,
-)
+from .store import NONE, TILE, Search, allocate, belief_of, bounds_of, int64, states_of, subroutine
 from .tree import attach_node, open_branch, successor
 from .upper import prune_points, tighten_corners
 
