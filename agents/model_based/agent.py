@@ -232,11 +232,13 @@ class ModelBased(Trainable[S]):
         if state.latents is None:
             state.latents = self._blank_latents(len(rows))
             state.actions = self.actions.blank(len(rows))
-        inputs = (torch.as_tensor(each).to(self.device) for each in (state.actions, rows, first))
+        taken, seen, begun = (
+            torch.as_tensor(x).to(self.device) for x in (state.actions, rows, first)
+        )
         allowed = None
         if masks is not None and self.actions.count:
             allowed = torch.as_tensor(self.actions.allowed(masks)).to(self.device)
-        state.latents = self.observe(state.latents, *inputs, state.generator)
+        state.latents = self.observe(state.latents, taken, seen, begun, state.generator)
         state.actions = self.choose(state.latents, allowed, state.generator).numpy(force=True)
         return self.actions.to_space(state.actions), state
 

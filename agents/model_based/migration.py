@@ -37,7 +37,8 @@ def load_version_1(
     saved: dict[str, Tensor],
     moments: dict[str, Tensor],
 ) -> None:
-    weights, updates = {}, saved.pop("updates", None)
+    weights: dict[str, Tensor] = {}
+    updates = saved.pop("updates", None)
     for name, tensor in saved.items():
         weights |= _converted(networks, name, tensor, is_weight=True)
     counters = {name: updates for name in networks.state_dict() if name.endswith(".updates")}
@@ -68,7 +69,8 @@ def _converted(networks: Any, name: str, tensor: Tensor, *, is_weight: bool) -> 
         return {f"{cell}.weight_hh": _gates(tensor.T), f"{cell}.bias_hh": bias}
     if field != "weights":
         return {name: tensor}
-    converted, layers = {}, dict(enumerate(networks.get_submodule(path)))
+    converted: dict[str, Tensor] = {}
+    layers = dict(enumerate(networks.get_submodule(path)))
     for index, layer in layers.items():
         if not isinstance(layer, nn.Linear):
             continue

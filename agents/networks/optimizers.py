@@ -43,7 +43,7 @@ class ClippedAdamW(torch.optim.AdamW):
     def __init__(self, network: nn.Module, lr: float, weight_decay: float) -> None:
         gains = [each.weight for each in network.modules() if isinstance(each, nn.LayerNorm)]
         rest = [each for each in network.parameters() if all(each is not gain for gain in gains)]
-        groups = [{"params": rest}, {"params": gains, "weight_decay": 0.0}]
+        groups: Any = [{"params": rest}, {"params": gains, "weight_decay": 0.0}]
         super().__init__(groups, lr, (0.9, 0.99), weight_decay=weight_decay, fused=True)
 
     def step(self, closure: Any = None) -> Any:

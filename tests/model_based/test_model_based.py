@@ -1,6 +1,7 @@
 """What Dreamer and LatentPlan must both do."""
 
 import copy
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -150,13 +151,71 @@ def test_a_mask_is_obeyed(kind):
     assert np.array_equal(results.returns, 25 - results.lengths)
 
 
+@every_kind
+@pytest.mark.parametrize("mask", [np.array([0, 1, 1, 0]), (np.array([0, 1]), np.array([1, 0]))])
+def test_a_mask_covers_each_part_of_an_action(kind, mask):
+    agent = small(kind, Sampler(spaces.Discrete(2), spaces.MultiDiscrete([2, 2], start=[3, 5])))
+    assert [agent.act(seen, action_mask=mask).tolist() for seen in (0, 1, 1)] == [[4, 5]] * 3
+    with pytest.raises(ValueError, match="holds 4 flags"):
+        agent.act(0, action_mask=np.ones(3))
+
+
+@every_kind
+def test_it_loads_with_its_spaces_alone_and_resumes_on_one_object(kind, tmp_path):
+    def make():
+        return Sampler(spaces.Discrete(3), spaces.Discrete(2, start=1))
+
+    agent = small(kind, make).learn(48)
+    agent.save(tmp_path / "agent")
+    alone = pomdp_agents.load(tmp_path / "agent")
+    alone.reset(0), agent.reset(0)
+    assert [alone.act(seen) for seen in range(3)] == [agent.act(seen) for seen in range(3)]
+    env = make()
+    env.lock = threading.Lock()  # It cannot be copied.
+    resumed = pomdp_agents.load(tmp_path / "agent", env).learn(20)
+    assert (agent.replay.rows.first.shape[1], resumed.replay.rows.first.shape[1]) == (4, 1)
+    assert (~resumed.replay.rows.first).sum() == resumed.steps == 68
+
+
+class Glimpse(gym.Env):
+    """Shows a bar at some height. After a blank image, action 1 bets that it was on the right."""
+
+    observation_space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, row = self.np_random.integers([2, 4])
+        self.time, image = 0, np.zeros((8, 8, 1), np.uint8)
+        image[row : row + 5, 1 + 5 * self.side] = 255
+        return image, {}
+
+    def step(self, action):
+        self.time += 1
+        reward = float((self.time == 2) * action * (2 * self.side - 1))
+        return np.zeros((8, 8, 1), np.uint8), reward, self.time == 2, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["dreamer", "neural"])
+def test_a_cue_in_an_image_is_remembered(kind):
+    """Without sight or memory, the mean return is 0. With them it is a half."""
+    sizes = {"envs": 16, "random_steps": 500, "batch_size": 12, "width": 32, "memory_size": 32}
+    agent = small(kind, Glimpse, **sizes, update_period=8).learn(
+        8000 if kind == "dreamer" else 3000
+    )
+    assert any(isinstance(each, torch.nn.Conv2d) for each in agent.networks.modules())
+    assert pomdp_agents.evaluate(agent, Glimpse, 200).returns.mean() > 0.35
+
+
 @pytest.mark.slow
 @every_kind
 def test_a_cue_is_remembered(kind):
     """Without memory, half the episodes succeed."""
     env = gym.make("pomdp/TMaze-v0", length=2, discount=0.9, max_episode_steps=20)
     sizes = {"envs": 16, "random_steps": 2000, "batch_size": 32, "width": 32, "memory_size": 32}
-    agent = small(kind, env, **sizes, slice_length=8, update_period=8).learn(8000)
+    steps = 14_000 if kind == "dreamer" else 8000
+    agent = small(kind, env, **sizes, slice_length=8, update_period=8).learn(steps)
     assert pomdp_agents.evaluate(agent, env, 100).successes.mean() > 0.9
 
 

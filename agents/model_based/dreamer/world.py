@@ -1,5 +1,7 @@
 """Dreamer's world model: the RSSM, with an encoder before it and heads after it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,7 +29,9 @@ class WorldModel(nn.Module):
         super().__init__()
         self._observations, self._actions, self._options = observations, actions, options
         width = options.width
-        self.images = nn.ModuleList(ImageAutoencoder(shape, width) for shape in observations.images)
+        self.images: Any = nn.ModuleList(
+            ImageAutoencoder(shape, width) for shape in observations.images
+        )
         features = observations.feature_size + width * len(self.images)
         self.encoder = MLP(features, width, width, layer_norm=True)
         self.rssm = RSSM(actions.size, options.memory_size, width, options.latents, options.classes)
@@ -83,7 +87,8 @@ class WorldModel(nn.Module):
         for logits, one_hot in zip(category_logits, categories, strict=True):
             loss = loss - (logits.log_softmax(-1) * one_hot).sum(-1)
         images = zip(self.images, embeddings, coder.pixels(rows), strict=True)
-        return loss.mean() + sum(each.loss(code, pixels) for each, code, pixels in images)
+        total: Tensor = sum((each.loss(code, pixels) for each, code, pixels in images), loss.mean())
+        return total
 
     def _features(self, rows: Tensor) -> Tensor:
         *discrete, reals = self._observations.split(self._observations.features(rows))

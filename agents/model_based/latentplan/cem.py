@@ -123,7 +123,7 @@ class CEM(ABC, Generic[B]):
     def _stratified(self, samples: int) -> Tensor:
         """A Latin hypercube: each column has one number in each of `samples` equal intervals."""
         order, offsets = torch.rand(2, samples, self.model.noise_size, generator=self._generator)
-        return (order.argsort(0) + offsets) / samples
+        return torch.div(order.argsort(0) + offsets, samples)
 
 
 class DiscreteCEM(CEM[DiscreteBehaviour]):

@@ -6,6 +6,7 @@ An image is the reals of its embedding by an autoencoder, so that imagination dr
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +53,7 @@ class Emission(nn.Module):
     def __init__(self, coder: ObservationCoder, codes: int, atoms: int) -> None:
         super().__init__()
         self._coder = coder
-        self.images = nn.ModuleList(
+        self.images: Any = nn.ModuleList(
             ImageAutoencoder(each, _EMBEDDING_SIZE) for each in coder.images
         )
         self.reals = coder.reals + _EMBEDDING_SIZE * len(self.images)
