@@ -144,13 +144,12 @@ class Policy:
             rows = spanning.indices[spanning.indptr[index] : spanning.indptr[index + 1]]
             vectors, whole = self.sets[index], beliefs[rows]
             inside = whole[:, vectors.states]
-            scores = np.asarray(inside @ vectors.values)
-            values = scores.max(axis=1)
+            values, tops = _row_maxima(inside, vectors.values)
             if inside.nnz < whole.nnz:
                 values += self.floor * (whole.sum(axis=1) - inside.sum(axis=1))
             better = values > best[rows]
             best[rows[better]] = values[better]
-            actions[rows[better]] = vectors.actions[scores.argmax(axis=1)[better]]
+            actions[rows[better]] = vectors.actions[tops[better]]
         for state in likeliest[np.isneginf(best)]:
             raise ValueError(f"the policy has no vector for state {state}")
         return best, actions
@@ -188,6 +187,22 @@ class Policy:
         first = np.cumsum([0, *(len(each.states) for each in self.sets)])
         shape = (self.state_count, len(self.sets))
         return sparse.csc_array((np.ones(len(states)), states, first), shape).tocsr()
+
+
+def _row_maxima(beliefs: Sparse, values: Floats) -> tuple[Floats, Integers]:
+    """The largest entry in each row of a product, and its column."""
+    count = size = beliefs.shape[0]
+    rows: Sparse | Floats = beliefs
+    if 4 * beliefs.nnz > count * beliefs.shape[1]:
+        # A dense product is several times as quick, in blocks that stay in the cache.
+        rows, size = beliefs.toarray(), 1 + 2**16 // values.shape[1]
+    best, tops = np.empty(count), np.empty(count, np.int64)
+    for first in range(0, count, size):
+        block = slice(first, first + size)
+        scores = np.asarray(rows[block] @ values)
+        tops[block] = scores.argmax(axis=1)
+        best[block] = scores[np.arange(len(scores)), tops[block]]
+    return best, tops
 
 
 def whole_vectors(vectors: Floats, actions: ArrayLike) -> VectorSet:
