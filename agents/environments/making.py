@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from pomdp_gym import BENCHMARK_IDS, Model, POMDPEnv
 from pomdp_gym.core.checks import unknown_name
+from pomdp_gym.memory.layers import step_cap_of
 
 from .copies import made_by
 from .state import CALL, Env, checksum
@@ -76,8 +77,10 @@ def _call(function: Callable[..., Any], arguments: dict[str, Any]) -> Env:
         made = POMDPEnv(made, **rest)
     elif not isinstance(made, gym.Env):
         raise ValueError(f"{name} must make a single environment or a Model, not {made!r}")
-    elif rest.get("max_episode_steps") not in (None, -1):
-        made = gym.wrappers.TimeLimit(made, rest["max_episode_steps"])
+    elif (cap := rest.get("max_episode_steps")) is not None:
+        if (inner := step_cap_of(made)) and (cap == -1 or cap > inner):
+            raise ValueError(f"{name} caps episodes at {inner:,} steps; lift that cap inside it")
+        made = made if cap == -1 else gym.wrappers.TimeLimit(made, cap)
     setattr(made, CALL, checksum(repr((getattr(function, "__name__", ""), sorted(own.items())))))
     return cast(Env, made)
 

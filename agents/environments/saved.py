@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -20,6 +21,8 @@ from .making import FILE_ID, EnvSource, make_env
 from .recipe import Recipe, cap_and_layers
 from .state import CALL, Env, adopt_statistics, attributes_of, random_action, statistics_of
 from .values import from_json, to_json
+
+_PROBE_STEPS = 1000
 
 
 class StandIn(gym.Env[Any, Any]):
@@ -121,22 +124,35 @@ class SavedEnvironment:
             raise ValueError(f"{self.recipe.arguments['path']} has changed or is gone")
         env = self.recipe.make()
         saved = from_json(self.details.get("attributes", []))
-        for layer, attributes in zip(cap_and_layers(env)[1], saved, strict=False):
-            _restore(layer, attributes)
+        for depth, (layer, held) in enumerate(zip(cap_and_layers(env)[1], saved, strict=False)):
+            _restore(layer, held, partial(_changed_by_play, self.recipe, depth))
         return env
 
 
-def _restore(layer: Any, saved: dict[str, Any]) -> None:
-    """Set a new layer's numbers as they were saved, and refuse if anything else was different."""
+def _restore(layer: Any, saved: dict[str, Any], changed_by_play: Callable[[], set[str]]) -> None:
+    """Set a new layer's numbers as they were saved, and refuse if any other setting differs."""
     fresh = attributes_of(layer)
     differing = [name for name, value in saved.items() if value != fresh.get(name, "absent")]
-    if unknown := [name for name in differing if isinstance(saved[name], str)]:
-        # What a step changes is an episode's state, and no setting.
-        layer.step(random_action(layer, layer.reset(seed=0)[1]))
-        stepped = attributes_of(layer)
-        if settings := [name for name in unknown if stepped.get(name) == fresh.get(name)]:
-            raise ValueError(f"{type(layer).__name__}.{settings[0]} was set after it was made")
+    unknown = {name for name in differing if isinstance(saved[name], str)}
+    if unknown and (settings := unknown - changed_by_play()):
+        raise ValueError(f"{type(layer).__name__}.{min(settings)} was set after it was made")
     vars(layer).update({name: saved[name] for name in differing if name not in unknown})
+
+
+def _changed_by_play(recipe: Recipe, depth: int) -> set[str]:
+    """The attributes of one layer that are episodes' state or records, and so no settings."""
+    env, changed = recipe.make(), set[str]()
+    layer = cap_and_layers(env)[1][depth]
+    fresh, info = attributes_of(layer), env.reset(seed=0)[1]
+    env.action_space.seed(0)
+    for step in range(_PROBE_STEPS):
+        *_, terminated, truncated, info = env.step(random_action(env, info))
+        if terminated or truncated or step % 16 == 0:
+            changed |= {name for name, x in attributes_of(layer).items() if x != fresh.get(name)}
+        if terminated or truncated:
+            info = env.reset()[1]
+    env.close()
+    return changed
 
 
 def _outline(env: Env) -> dict[str, Any]:

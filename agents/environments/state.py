@@ -94,19 +94,18 @@ def statistics_of(env: Env) -> list[dict[str, Any]]:
 
 
 def adopt_statistics(env: Env, statistics: list[dict[str, Any]]) -> None:
-    """Give them to the normalisers that have none yet, so that an agent sees its usual scale."""
+    """Give them to the normalisers that have seen less, so that an agent sees its usual scale."""
     for kind in ("obs_rms", "return_rms"):
         takers = [each for each in normalizers(env) if moments_name(each) == kind]
         given = [each for each in statistics if each["kind"] == kind]
         for taker, gathered in zip(takers, given, strict=False):
             own, moments = getattr(taker, kind), gathered["moments"]
-            if (
-                own.count >= 1
-                or moments["count"] < 1
-                or own.mean.shape != np.shape(moments["mean"])
-            ):
+            is_frozen = own.count >= 1 and not taker.update_running_mean
+            is_ahead = max(own.count, 1) >= moments["count"]
+            if is_frozen or is_ahead or own.mean.shape != np.shape(moments["mean"]):
                 continue
             own.mean, own.var = np.array(moments["mean"]), np.array(moments["var"])
-            own.count, taker.update_running_mean = moments["count"], gathered["updating"]
+            own.count = moments["count"]
+            taker.update_running_mean &= gathered["updating"]
             if kind == "return_rms":
                 taker.discounted_reward = np.array(gathered["running_return"])

@@ -66,7 +66,9 @@ class Lane:
         self._receive(observation, info)
         if truncated and isinstance(core := self.env.unwrapped, POMDPEnv):
             # If a wrapper cut the episode short, the environment has not judged it yet.
-            self.success = core.would_be_success()
+            last = core.snapshot()
+            if not (last.terminated or last.truncated):
+                self.success = self.success or core.would_be_success()
 
     def score(self, statistics: dict[str, float]) -> Episode:
         returns = self.discounted_return, self.total_return

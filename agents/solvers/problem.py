@@ -13,6 +13,7 @@ from pomdp_gym.core.checks import check_probability
 from pomdp_gym.core.endings import NEGLIGIBLE_WEIGHT, default_step_cap
 from pomdp_gym.core.loading import find_model, model_of
 from pomdp_gym.core.model import Model
+from pomdp_gym.formats.classic import BEFORE_START
 from pomdp_gym.memory.layers import Problem, exact_problem
 
 Env: TypeAlias = gym.Env[Any, Any]
@@ -49,14 +50,25 @@ def with_discount(make: Callable[..., Env], discount: float | None) -> Env:
     discount = check_probability("discount", discount)
     # Where `make` takes the argument, the model's rules may depend on it.
     with contextlib.suppress(ValueError):
-        if model_of(env := make(discount=discount)).discount == discount:
+        model = model_of(env := make(discount=discount))
+        if model.discount == discount and not extra_first_steps(model):
             return env
     model, step_cap = exact_problem(make(), "a solver")
+    if extra_first_steps(model) and discount != model.discount:
+        raise ValueError(
+            f"the file of {model.name} has rewards scaled for discount {model.discount:g}, to make "
+            f"up for its step that shows the first reading; fit again with --discount {discount:g}"
+        )
     changed = copy.copy(model)
     changed.discount = discount
     if model.has_default_cap and step_cap == model.max_steps:
         step_cap = changed.max_steps = default_step_cap(discount)
     return POMDPEnv(changed, max_episode_steps=step_cap or -1)
+
+
+def extra_first_steps(model: Model) -> int:
+    """1 if a fitted model's file spends a step, which no user counts, on the first reading."""
+    return int(bool(model.log_columns) and BEFORE_START in (model.state_names or ()))
 
 
 def is_deadline(model: Model, step_cap: int | None) -> bool:

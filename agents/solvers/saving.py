@@ -51,7 +51,8 @@ def save_solution(solution: Solution, folder: Path) -> None:
         bare = dataclasses.replace(recipe, wrappers=[], max_episode_steps=cap)
         description["built_in"] = dataclasses.asdict(bare)
     elif isinstance(model, TabularModel):
-        description["model"] = _describe_model(model) | {"max_steps": cap or model.max_steps}
+        description["model"] = _describe_model(model) | {"max_steps": model.max_steps}
+        description["model"] |= {"has_default_cap": model.has_default_cap, "step_cap": cap or -1}
         np.savez_compressed(folder / TABLES, allow_pickle=False, **_table_arrays(model))
     (folder / DESCRIPTION).write_text(json.dumps(description) + "\n", encoding="utf-8")
     columns = zip(*(each for stage in solution.stages for each in stage.sets), strict=True)
@@ -130,7 +131,8 @@ def _stored_env(folder: Path, description: Mapping[str, Any]) -> gym.Env[Any, An
         model = TabularModel(tables, successes=successes, **settings)
         model.state_variables = variables("states")
     model.log_columns = variables("log_columns")
-    return POMDPEnv(model)
+    model.has_default_cap = fields.get("has_default_cap", False)
+    return POMDPEnv(model, max_episode_steps=fields.get("step_cap"))
 
 
 def _table_arrays(model: TabularModel) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from pomdp_gym.core.model import Model
 from ..environments import EnvSource, make_env
 from .budget import Budget, OutOfReachError, Progress, Result
 from .exact import hidden_state_count, solve_exactly
-from .problem import cap_can_matter, is_deadline, listed_problem, with_discount
+from .problem import cap_can_matter, extra_first_steps, is_deadline, listed_problem, with_discount
 from .qmdp import solve_qmdp
 from .sarsop.search import horizon_fits, solve_by_search
 from .settings import MEMORY_MB, PRECISION, SolverSettings
@@ -76,6 +76,7 @@ def solve(
     )
     with budget.running():
         if horizon := settings.horizon:
+            horizon += extra_first_steps(model)
             if step_cap and is_deadline(model, step_cap):
                 horizon = min(horizon, step_cap)
             result = _solve(model, method, horizon, budget)

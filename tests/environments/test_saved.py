@@ -107,3 +107,49 @@ def test_a_learner_loads_where_its_id_is_not_registered(register, tmp_path):
     assert pomdp_agents.evaluate(agent, Prize, 2).returns.tolist() == [1, 1]
     with pytest.raises(ValueError, match=r"'Mine-v0' is not registered.*load\(folder, env\)"):
         agent.learn(1)
+
+
+class KeepsReturns(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self):
+        self.returns, self.steps = [], 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        self.returns += [5.0] * (self.steps == 5)
+        return 0, 1.0, self.steps == 5, False, {}
+
+
+def test_a_record_that_grows_as_episodes_end_is_no_setting(tmp_path):
+    gym.register("KeepsReturns-v0", KeepsReturns)
+    env = gym.make("KeepsReturns-v0")
+    agent = pomdp_agents.make("random", env)
+    pomdp_agents.evaluate(agent, env, 3)
+    agent.save(tmp_path / "agent")
+    assert pomdp_agents.load(tmp_path / "agent").env.unwrapped.returns == []
+
+
+def test_a_normaliser_that_was_only_reset_or_frozen_empty_takes_the_saved_statistics(tmp_path):
+    trained, reset, frozen = (
+        gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")) for _ in range(3)
+    )
+    agent = pomdp_agents.make("random", trained)
+    pomdp_agents.evaluate(agent, trained, 10)
+    agent.save(tmp_path / "agent")
+    reset.reset(seed=0)
+    frozen.update_running_mean = False
+    for env in (reset, frozen):
+        pomdp_agents.load(tmp_path / "agent", env)
+        assert env.obs_rms.count == trained.obs_rms.count > 100
+    assert not frozen.update_running_mean
+
+
+def test_a_cap_that_a_function_would_undercut_is_refused():
+    with pytest.raises(ValueError, match="caps episodes at 500"):
+        make_env(lambda: gym.make("CartPole-v1"), max_episode_steps=1000)

@@ -198,3 +198,13 @@ def test_a_plain_sb3_model_gets_the_inputs_that_it_was_trained_on():
         as_agent(model).act(seen) == model.predict(envs.normalize_obs(seen), deterministic=True)[0]
     )
     assert as_agent(model).act(seen) != 0
+
+
+def test_a_wrappers_own_verdict_stands_at_the_cap():
+    class Lenient(gym.Wrapper):
+        def step(self, action):
+            *outcome, info = self.env.step(action)
+            return *outcome, info | {"is_success": True}
+
+    env = Lenient(gym.make("pomdp/TMaze-v0", max_episode_steps=3))
+    assert pomdp_agents.evaluate(pomdp_agents.make("random", env), env, 5).successes.all()
