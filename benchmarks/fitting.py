@@ -114,7 +114,7 @@ def iterations(seeds: int) -> None:
 
 
 def run(*words: object) -> dict:
-    """A whole command's CPU seconds and peak memory, start-up included."""
+    """A whole command's CPU seconds and peak memory, which is never below this process's own."""
     child = subprocess.Popen([*COMMAND, *map(str, words)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0

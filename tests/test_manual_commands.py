@@ -2,6 +2,7 @@
 
 import io
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pomdp_gym.domains.tiger.model import Tiger
 from pomdp_gym.formats import write_pomdp
 
 ROOT = Path(__file__).parents[1]
-COMMAND = re.compile(r"^(?: {4})?((?:pomdp-gym|printf) .*)", re.MULTILINE)
+COMMAND = re.compile(r"^(?: {4})?((?:pomdp-gym|printf) .*|python make_\w+\.py)", re.MULTILINE)
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
@@ -46,6 +47,8 @@ def test_the_commands_run(page, command, tmp_path, monkeypatch):
         program, *words = shlex.split(line, comments=True)
         if program == "printf":
             Path(words[-1]).write_text(words[0].replace("\\n", "\n"), encoding="utf-8")
+        elif program == "python":
+            runpy.run_path(words[0])
         elif "--scheduler" not in words:  # that example needs Slurm
             status, _, messages = command(*shortened(words))
             assert status == 0, f"{line}\n{messages}"

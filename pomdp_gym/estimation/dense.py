@@ -82,7 +82,7 @@ class DenseModel(NamedTuple):
     @property
     def hardly_tried(self) -> Bools:
         """[A, S] Too few tries to go by, where another action has more."""
-        return (self.tries < ENOUGH_TRIES) & (self.tries < self.tries.max(0) / 2)
+        return np.asarray(self.tries < np.minimum(ENOUGH_TRIES, self.tries.max(0) / 2))
 
     def state_values(self, discount: float) -> Floats:
         """[S] The values if the state were seen, by policy iteration over well-tried actions."""
@@ -164,6 +164,7 @@ def build_model(
         action_names=records.actions,
         observation_names=tuple(observations),
     )
+    model.has_default_cap = True
     columns = zip(records.log.observations, records.variables, strict=True)
     model.log_columns = tuple(
         Variable(title, (*values, "")[: len(each.values)]) for (title, values, _), each in columns

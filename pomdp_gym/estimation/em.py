@@ -1,11 +1,11 @@
 """Expectation–maximisation for a hidden Markov model with actions, rewards and endings."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Integers
+from ..core.arrays import Array, Bools, Floats, Integers
 from ..core.jit import vector_kernel
 
 PRIOR_COUNT = 0.01
@@ -69,21 +69,21 @@ class Sample:
         self._starts = (np.zeros_like(action) + start_context)[first]
         # Rows repeat, so each distinct kind has its probabilities multiplied out only once.
         onward = context if transition_context is None else transition_context
-        self._moves, self._move = _distinct([context, onward, action, outcome] * ~first)
+        self._moves, self._move = _distinct(np.array([context, onward, action, outcome]) * ~first)
         readings = np.where((outcome % 2 == 1) & ~first, -1, readings.T)
         sights, self._sight = _distinct(np.array([context, action, *(readings + 1)]))
         self._sight_count = sights.shape[1]
         column, self._read_in = np.nonzero(sights[2:])
         context, action = sights[:2, self._read_in]
         value = sights[2 + column, self._read_in] - 1
-        self._sensor_cells = (context * len(readings) + column, action, slice(None), value)
+        self._sensor_cells: Any = (context * len(readings) + column, action, slice(None), value)
         self._sensor_of: Integers | None = None
 
     @property
     def rows(self) -> float:
         return float(self.weights @ np.diff(self.bounds))
 
-    def weighted(self, weights: Floats | Bools) -> Self:
+    def weighted(self, weights: Array) -> Self:
         """The same episodes, each counted so many times."""
         twin = copy.copy(self)
         twin.weights = weights.astype(np.float64)
@@ -118,7 +118,8 @@ class Sample:
         )
         counts = Parameters(starts, *map(np.zeros_like, model[1:]))
         context, onward, action, outcome = self._moves
-        np.add.at(counts.outcome, (context, action, slice(None), outcome), moves.sum(-1))
+        outcome_cells: Any = context, action, slice(None), outcome
+        np.add.at(counts.outcome, outcome_cells, moves.sum(-1))
         np.add.at(counts.transition, (onward, action), moves * (1 - outcome % 2)[:, None, None])
         np.add.at(counts.sensor, self._sensor_cells, sights[self._read_in])
         return counts, float(likelihoods.sum())
@@ -201,7 +202,8 @@ def maximize(counts: Parameters, prior_count: float = PRIOR_COUNT) -> Parameters
         here = table.sum(2, keepdims=True)
         return normalized(np.where(here.any(-1, keepdims=True), here, here.sum(0)) + _TINY)
 
-    priors = 1 / counts.states, pooled(counts.outcome), np.eye(counts.states), pooled(counts.sensor)
+    even, staying = np.full(counts.states, 1 / counts.states), np.eye(counts.states)
+    priors = even, pooled(counts.outcome), staying, pooled(counts.sensor)
     tables = zip(counts, priors, strict=True)
     return Parameters(*(normalized(table + prior_count * prior) for table, prior in tables))
 

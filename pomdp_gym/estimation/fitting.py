@@ -108,8 +108,8 @@ class Estimate:
         sample = self.chosen.sample.weighted(sample.weights)
         fit = _converge(sample, self.chosen.fit.parameters)
         ranks = np.argsort(-DenseModel.of(records, sample, fit).state_values(discount))
-        tables = (reordered(each, ranks) for each in (fit.parameters, fit.counts))
-        self._fit = Fit(*tables, fit.log_likelihood)
+        parameters, counts = (reordered(each, ranks) for each in (fit.parameters, fit.counts))
+        self._fit = Fit(parameters, counts, fit.log_likelihood)
         self.dense = DenseModel.of(records, sample, self._fit)
         self.model = self.model_of(self.dense)
 

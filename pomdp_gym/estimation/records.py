@@ -1,7 +1,7 @@
 """Check a log, and code its rows as the steps that EM reads."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class Records:
             seen, last = (np.bincount(codes[rows], None, len(values)) for rows in at)
             for code in np.flatnonzero((seen == last) & (last_share**seen < _COINCIDENCE)):
                 if not ended[rows := is_step & (codes == code)].all():
-                    self.notes.append(f"{title} {values[code]} is always last, so it ends a unit")
+                    self.notes.append(f"{title} {values[int(code)]} is always last: an ending")
                 ended |= rows
         return ended
 
@@ -144,7 +144,7 @@ def log_of_episodes(given: Any) -> Log:
     offsets = np.cumsum([0, *(len(each.observations) for each in episodes)])
     ended = np.zeros(offsets[-1], np.bool_)
     ended[offsets[1:] - 1] = [bool(each.terminated) for each in episodes]
-    paid = [each.rewards for each in episodes]
+    paid: list[Any] = [each.rewards for each in episodes]
     reward = None
     if any(each is not None for each in paid):
         for index, (episode, amounts) in enumerate(zip(episodes, paid, strict=True)):
@@ -167,7 +167,7 @@ def log_of_episodes(given: Any) -> Log:
     )
 
 
-def _column(title: str, cells: Sequence[Any]) -> Column:
+def _column(title: str, cells: Iterable[Any]) -> Column:
     """Small whole numbers keep their values as indices, so that the model fits the environment."""
     texts = [None if cell is None else str(cell) for cell in cells]
     values = sorted({text for text in texts if text is not None})
@@ -179,7 +179,7 @@ def _column(title: str, cells: Sequence[Any]) -> Column:
 
 
 def _check_size(log: Log) -> None:
-    steps = np.count_nonzero(log.action.codes >= 0)
+    steps = int(np.count_nonzero(log.action.codes >= 0))
     if steps < FEWEST_STEPS:
         raise ValueError(
             f"{log.path} has {steps} rows with an action, which is too little data; a model needs "

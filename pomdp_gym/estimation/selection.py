@@ -151,7 +151,7 @@ def _best_merge(sample: Sample, counts: Parameters) -> Parameters:
     # Two busy states that differ only by noise lose much in all, but little for each visit.
     visits = counts.outcome.sum((0, 1, 3)) + 1
     rates = losses / np.minimum(visits[first], visits[second])
-    pairs = np.unique(np.argsort([losses, rates])[:, :_MERGES_TRIED])
+    pairs = np.unique(np.argsort(np.array([losses, rates]))[:, :_MERGES_TRIED])
     merges = (maximize(_merged(counts, first[pair], second[pair])) for pair in pairs)
     return max(merges, key=lambda model: sample.log_likelihoods(model).sum())
 
