@@ -2,8 +2,9 @@
 
     python benchmarks/peer_envs.py [--pobax-python PATH]
 
-FourRooms runs beside Minigrid's. Given a Python that has POBAX, 1,024 RockSample11x11 and PocMan
-environments also run beside POBAX's, which has other rules; its PocMan is another game. Make one by
+FourRooms runs beside Minigrid's, and POPGym's tasks beside popgym's. Given a Python that has POBAX,
+1,024 RockSample11x11 and PocMan environments also run beside POBAX's, which has other rules; its
+PocMan is another game. Make one by
 
     python -m venv pobax-env
     pobax-env/bin/pip install jax==0.6.2 gymnax==0.0.9 jumanji six dm-tree
@@ -14,6 +15,7 @@ sides take turns, and each figure is a median over rounds of CPU time.
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -31,6 +33,15 @@ import numpy as np
 
 BATCH = 1024
 STEPS = 200
+POPGYM = (
+    "RepeatPrevious",
+    "RepeatFirst",
+    "Autoencode",
+    "CountRecall",
+    "Concentration",
+    "MineSweeper",
+    "Bandit",
+)
 
 Work = Callable[[], int]
 """Takes some steps, and says how many."""
@@ -179,6 +190,12 @@ def main() -> None:
     print("| Environment | Steps/s | Peer | Its steps/s | Ratio (range) |\n|---|--:|---|--:|--:|")
     ours, theirs = single("pomdp_gym:pomdp/FourRooms-v0"), single("minigrid:MiniGrid-FourRooms-v0")
     report("FourRooms", "Minigrid", [(rate(ours, seconds), rate(theirs, seconds)) for _ in rounds])
+    for family, level in itertools.product(POPGYM, ("Easy", "Medium", "Hard")):
+        env_id, peer = f"pomdp/{family}{level}-v0", family.replace("Bandit", "MultiarmedBandit")
+        theirs = single(f"popgym:popgym-{peer}{level}-v0")
+        for size, ours in (("", single(env_id)), (f" × {BATCH:,}", batched(env_id))):
+            rates = [(rate(ours, seconds), rate(theirs, seconds)) for _ in rounds]
+            report(f"{family}{level}{size}", "popgym", rates)
     for name in ("RockSample11x11", "PocMan") if arguments.pobax_python else ():
         ours = batched(f"pomdp_gym:pomdp/{name}-v0")
         with pobax(arguments.pobax_python, name, seconds) as ask:

@@ -12,6 +12,7 @@ from .art.marks import dot
 from .art.shapes import placed, rasterise
 from .lettering import lettering
 from .style import BELIEF, FLOOR, INK, PAPER
+from .words import percent
 
 Point = tuple[float, float] | Vector2
 Anchor = Literal["center", "midleft", "midright"]
@@ -42,6 +43,13 @@ class Canvas:
         self.box(rect, FLOOR, 4)
         if share > 1e-12:
             self.box(Rect(rect.topleft, (max(2, round(share * rect.w)), rect.h)), colour, 4)
+
+    def gauge(self, track: Rect, label: str, probability: float) -> None:
+        """A bar for a probability, under its label and its figure."""
+        y = track.top - 20
+        self.text(label, (track.left, y), 19, anchor="midleft")
+        self.text(percent(probability), (track.right, y), 24, BELIEF, anchor="midright", bold=True)
+        self.bar(track, probability)
 
     def picture(self, picture: str, centre: Point, size: float, angle: float = 0) -> None:
         """A picture made of `art.shapes`, `size` pixels wide, turned clockwise by degrees."""

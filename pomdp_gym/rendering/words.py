@@ -29,7 +29,8 @@ def padded(text: str, columns: int) -> str:
 
 
 def number(value: float) -> str:
-    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.4g}"
+    digits = 4 if abs(value) >= 0.01 else 3
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
     return text.replace("-", "−")
 
 

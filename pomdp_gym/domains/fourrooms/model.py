@@ -100,7 +100,7 @@ class FourRooms(Model):
         super().__init__(
             name="FourRooms",
             dynamics=_DYNAMICS,
-            rules=Rules(size, size // 2, max_steps, _walls_in_view(size), _sweep_table()),
+            rules=Rules(size, size // 2, max_steps, _walls_in_view(size), sweep_table()),
             state_space=MultiDiscrete([size, size, 4, *[size] * 6, max_steps + 1]),
             action_space=Discrete(len(ACTION_NAMES)),
             observation_space=MultiBinary(FIRST_HEADING_ENTRY + 4),
@@ -297,7 +297,7 @@ def _walls_in_view(size: int) -> Integers:
 
 
 @cache
-def _sweep_table() -> Array:
+def sweep_table() -> Array:
     """Minigrid's rule of sight for every row: one sweep to the right, then one to the left."""
     visible, walls = np.indices((ROW_BITS + 1, ROW_BITS + 1))
     lit_ahead = np.zeros_like(visible)

@@ -1,0 +1,1 @@
+"""POPGym's games of dealt cards: RepeatPrevious, RepeatFirst, Autoencode and CountRecall."""

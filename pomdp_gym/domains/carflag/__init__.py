@@ -1,0 +1,1 @@
+"""CarFlag: ask the way before driving to heaven."""

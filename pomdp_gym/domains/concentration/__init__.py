@@ -1,0 +1,1 @@
+"""POPGym's game of pairs."""

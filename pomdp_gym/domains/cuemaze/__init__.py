@@ -1,0 +1,1 @@
+"""The passive and active T-mazes of Ni et al."""

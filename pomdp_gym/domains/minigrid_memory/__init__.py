@@ -1,0 +1,1 @@
+"""Minigrid's Memory task."""

@@ -1,0 +1,1 @@
+"""Five small models of the classic literature."""
