@@ -19,31 +19,22 @@ import numpy as np
 
 import pomdp_agents
 from pomdp_agents.evaluation import references
-from pomdp_agents.evaluation.references import Reference, Value
-from pomdp_agents.evaluation.statistics import mean_interval
+from pomdp_agents.evaluation.best_known import random_returns, sized_reference
+from pomdp_agents.evaluation.values import Reference, Value
 from pomdp_agents.solvers.mdp import random_play, solve_mdp
 from pomdp_gym import BENCHMARK_IDS, Model
-from pomdp_gym.core.arrays import Floats
 from pomdp_gym.core.loading import model_of
 from pomdp_gym.core.streams import new_stream
 from pomdp_gym.core.tables import Tables
+from pomdp_gym.wrappers import BeliefObservation
 
 STORE = Path(references.__file__).with_name(references.FILE_NAME)
 PLANNER_RUNS = Path(__file__).parent / "results" / "planner_returns.zip"
-RANDOM_EPISODES = 200_000
+RANDOM_EPISODES, BATCH = 200_000, 10_000
 SEARCHED_STARTS = 1000
 EXACT_GAP = 5e-5
 
-
-def exact(value: float, method: str) -> Value:
-    return Value("exact", round(float(value), 6), round(float(value), 6), method)
-
-
-def sampled(returns: Floats, method: str) -> Value:
-    interval = mean_interval(returns)
-    assert interval is not None
-    lower, upper = np.round(interval, 4).tolist()
-    return Value("sampled", lower, upper, f"{method}, {len(returns):,} episodes")
+exact, sampled = Value.exact, Value.sampled
 
 
 def tables_of(model: Model) -> Tables | None:
@@ -53,29 +44,26 @@ def tables_of(model: Model) -> Tables | None:
         return None
 
 
-def random_value(env_id: str, model: Model, discount: float) -> Value:
+def random_value(model: Model, discount: float) -> Value:
     if (tables := tables_of(model)) is not None:
         return exact(random_play(tables, discount, model.max_steps).start_value, "exact")
-    batch = 10_000
-    envs, rng = gym.make_vec(env_id, batch), np.random.default_rng(0)
-    returns = np.zeros((RANDOM_EPISODES // batch, batch))
-    for number, totals in enumerate(returns):
-        _, info = envs.reset(seed=number * batch)
-        running = np.ones(batch, bool)
-        for step in range(model.max_steps):
-            _, rewards, terminated, truncated, info = envs.step(random_actions(envs, info, rng))
-            totals += discount**step * rewards * running
-            running &= ~(terminated | truncated)
-    return sampled(returns.ravel(), "sampled")
+    batches = [
+        random_returns(model, BATCH, discount, seed) for seed in range(0, RANDOM_EPISODES, BATCH)
+    ]
+    return sampled(np.concatenate(batches), "sampled")
 
 
-def random_actions(envs: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
-    space = envs.single_action_space
-    if isinstance(space, gym.spaces.Box):
-        return rng.uniform(space.low, space.high, envs.action_space.shape)
-    if "action_mask" in info:
-        return (rng.random(info["action_mask"].shape, np.float32) + info["action_mask"]).argmax(1)
-    return rng.integers(space.n, size=envs.num_envs)
+def safest_cells(env_id: str) -> Value:
+    """MineSweeper: open the cell least likely to be a mine, and of those the most enclosed."""
+    env, returns = BeliefObservation(gym.make(env_id)), []
+    neighbours = model_of(env).blocks.sum(axis=1)
+    for seed in range(SEARCHED_STARTS):
+        outcome: Any = env.reset(seed=seed)
+        while not any(outcome[2:4]):
+            risk, opened = outcome[0].reshape(2, -1)
+            outcome = env.step(int(np.argmin(risk + opened + 1e-5 * neighbours)))
+        returns.append(env.unwrapped.snapshot().total_reward)
+    return sampled(np.array(returns), "the safest cell by the exact belief")
 
 
 def optimum(env_id: str, model: Model, seconds: float) -> Value | None:
@@ -170,12 +158,15 @@ def fully_observed(env_id: str, model: Model) -> Value | None:
 
 def compute(env_id: str, solved: Value | None, solver_seconds: float) -> Reference:
     model = model_of(gym.make(env_id))
+    if model.state_count is None and (sized := sized_reference(model, 2_000_000)):
+        is_played = "MineSweeper" in env_id
+        return dataclasses.replace(sized, best_planner=safest_cells(env_id)) if is_played else sized
     undiscounted = "PocMan" in env_id or "FourRooms" in env_id
     measure: Any = "return" if undiscounted else "discounted_return"
     solved = optimum(env_id, model, solver_seconds) if solver_seconds else solved
     return Reference(
         measure,
-        random=random_value(env_id, model, 1.0 if undiscounted else model.discount),
+        random=random_value(model, 1.0 if undiscounted else model.discount),
         optimum=solved,
         best_planner=None if solved else best_planner(env_id, measure),
         fully_observed=fully_observed(env_id, model),

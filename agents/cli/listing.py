@@ -1,14 +1,15 @@
 """`pomdp-gym list`."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import gymnasium as gym
 from rich import box
 from rich.table import Table
 
-from pomdp_gym import BENCHMARK_IDS
 from pomdp_gym.core.loading import model_of
+from pomdp_gym.registry import GROUPS, NAMESPACE
 
 from ..catalogue import AGENT_NAMES
 from ..evaluation.references import Reference, references
@@ -17,22 +18,31 @@ from .options import AsJson, output, print_json
 
 def list_everything(as_json: AsJson = False) -> None:
     """List the environments, with their reference values, and the agents."""
-    environments = [_describe(env_id) for env_id in BENCHMARK_IDS]
+    environments = [
+        _describe(f"{NAMESPACE}/{name}-v0") | {"group": group, "tests": ability}
+        for group, families in GROUPS.items()
+        for ability, names in families.items()
+        for name in names
+    ]
     if as_json:
         print_json({"environments": environments, "agents": list(AGENT_NAMES)})
         return
-    table = Table("id", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = Table("id", "tests", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for title in ("states", "actions", "γ", "cap", "random", "best known", "fully observed"):
         table.add_column(title, justify="right")
-    for each in environments:
-        sizes = (f"{each[key]:,}" if each[key] else "–" for key in ("states", "actions"))
-        settings = f"{each['discount']:g}", str(each["max_episode_steps"])
-        table.add_row(each["id"], *sizes, *settings, *_values(references().get(each["id"])))
-    output.width = max(output.width, 120)
+    for group, members in itertools.groupby(environments, lambda each: each["group"]):
+        table.add_section()
+        table.add_row(group, style="bold")
+        for each in members:
+            sizes = (f"{each[key]:,}" if each[key] else "–" for key in ("states", "actions"))
+            settings = f"{each['discount']:g}", str(each["max_episode_steps"])
+            values = _values(references().get(each["id"]))
+            table.add_row(each["id"], each["tests"], *sizes, *settings, *values)
+    output.width = max(output.width, 160)
     output.print(table)
     output.print(
         "\nValues are discounted returns with default settings, or undiscounted where marked u."
-        "\nThe best known is the optimum, or bounds on it; * marks a planner's score instead."
+        "\nThe best known is the optimum, or bounds on it; * marks the best player's score instead."
         f"\n\nAgents: {', '.join(AGENT_NAMES)}"
     )
 

@@ -1,6 +1,12 @@
 """Gymnasium wrappers that add memory, reveal the state or hide parts of an observation."""
 
-from .hiding import AliasObservation, FlickerObservation, MaskObservation, NoisyObservation
+from .hiding import (
+    AliasObservation,
+    FlickerObservation,
+    MaskObservation,
+    NoisyObservation,
+    PixelObservation,
+)
 from .memory import MemoryObservation
 from .representations import (
     BeliefObservation,
@@ -20,6 +26,7 @@ __all__ = [
     "MemoryObservation",
     "NoisyObservation",
     "PSRObservation",
+    "PixelObservation",
     "PrivilegedObservation",
     "StateObservation",
 ]

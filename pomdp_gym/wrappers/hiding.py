@@ -15,6 +15,7 @@ from ..core.checks import check_probability
 from ..core.loading import own_copy
 from ..core.streams import seed_word
 from ..memory.layers import find_state_space, layers_of, single_spaces
+from .pixels import Tiled
 from .sensors import Flickering, Masked, Relabelled, Rounded, Sensor, choose, noisy
 
 
@@ -131,6 +132,19 @@ class FlickerObservation(_HidingWrapper):
         probability = check_probability("probability", probability)
         sensor = Flickering(single_spaces(env)[0], probability)
         super().__init__(env, sensor, probability=probability)
+
+
+class PixelObservation(_HidingWrapper):
+    """Show each observation as an RGB image of tiles, which tells nothing of earlier ones.
+
+    Each value of a discrete entry lights a tile of its own, and each real entry shades one.
+
+    Args:
+        size: the image's side, in pixels.
+    """
+
+    def __init__(self, env: Any, size: int = 64) -> None:
+        super().__init__(env, Tiled(single_spaces(env)[0], size), size=size)
 
 
 class _VectorHidingWrapper(VectorWrapper):

@@ -58,7 +58,7 @@ class MinigridMemory(Model):
 
     Success: ending beside the twin. A guess succeeds half the time.
 
-    Source: Minigrid's `MiniGrid-MemoryS13-v0` and its other sizes (Chevalier-Boisvert et al., 2023).
+    Source: Minigrid's `MiniGrid-MemoryS13-v0` and its kin (Chevalier-Boisvert et al., 2023).
     From the same layout and actions the view, heading, reward and ending are the same.
 
     Args:
