@@ -8,7 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-import pomdp_gym  # noqa: F401
+from pomdp_gym.registry import GROUPS
 
 IDS = [env_id for env_id, spec in gym.registry.items() if spec.namespace == "pomdp"]
 
@@ -16,6 +16,10 @@ IDS = [env_id for env_id, spec in gym.registry.items() if spec.namespace == "pom
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import_module("own_domain")
 IDS.append("Prospecting-v0")
+
+PLANNING_IDS = [
+    f"pomdp/{name}-v0" for family in GROUPS["Planning benchmarks"].values() for name in family
+]
 
 WEATHER = """
 discount: 0.9
@@ -33,7 +37,14 @@ _folder = tempfile.TemporaryDirectory()
 _weather = Path(_folder.name) / "weather.pomdp"
 _weather.write_text(WEATHER)
 
-every_id = pytest.mark.parametrize("env_id", IDS)
+# A family's harder levels run the same code as its first.
+every_id = pytest.mark.parametrize(
+    "env_id",
+    [
+        pytest.param(env_id, marks=[pytest.mark.slow] * env_id.endswith(("Medium-v0", "Hard-v0")))
+        for env_id in IDS
+    ],
+)
 # For tests that start processes, which takes seconds and is the same work for every id.
 every_id_slow_but_first = pytest.mark.parametrize(
     "env_id", [IDS[0], *(pytest.param(env_id, marks=pytest.mark.slow) for env_id in IDS[1:])]

@@ -12,7 +12,8 @@ from pomdp_gym.core.loading import model_of
 from pomdp_gym.registry import GROUPS, NAMESPACE
 
 from ..catalogue import AGENT_NAMES
-from ..evaluation.references import Reference, references
+from ..evaluation.references import references
+from ..evaluation.values import Reference
 from .options import AsJson, output, print_json
 
 

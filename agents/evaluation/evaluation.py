@@ -14,8 +14,9 @@ from ..environments import EnvSource, episode_copier, make_env
 from ..foreign import agent_for
 from ..progress import progress_bar
 from .episodes import Episode, Runner
-from .references import Reference, reference_for
+from .references import reference_for
 from .statistics import Interval, mean_interval, rate_interval
+from .values import Reference
 from .workers import run_in_workers
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pomdp_gym.core.arrays import Array, Bools
 
-from ..evaluation.references import Reference
+from ..evaluation.values import Reference
 
 CURVE_TABLE = "curve.csv"
 CURVE_PLOT = "curve.png"

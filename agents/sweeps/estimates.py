@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
-from ..evaluation.references import Reference
 from ..evaluation.statistics import Interval, mean_interval, rate_interval
+from ..evaluation.values import Reference
 
 _QUANTILE = float(stats.norm.ppf(0.975))
 

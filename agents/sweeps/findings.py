@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pomdp_gym.core.checks import check_choice
 
-from ..evaluation.references import Reference
+from ..evaluation.values import Reference
 from .estimates import SeedMean, over_episodes, paired_difference
 from .records import Cell, Index, Results, Scores
 from .store import Store

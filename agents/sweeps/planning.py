@@ -11,7 +11,8 @@ from typing import NamedTuple
 from pomdp_gym.core.checks import check_integer, check_positive
 from pomdp_gym.extras import MissingExtraError
 
-from ..evaluation.references import Reference, reference_for
+from ..evaluation.references import reference_for
+from ..evaluation.values import Reference
 from ..progress import progress_bar
 from ..user_code import describe
 from . import building

@@ -4,7 +4,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ..evaluation.references import Reference
+from ..evaluation.values import Reference
 from ..settings import Natural, NonNegative
 from .job import KEY_LENGTH, Run
 

@@ -172,3 +172,12 @@ def test_a_card_that_the_pack_no_longer_holds_is_impossible():
 def test_impossible_sizes_are_refused_by_name(name, settings, cause):
     with pytest.raises(ValueError, match=cause):
         make(name, **settings)
+
+
+@pytest.mark.parametrize(
+    "name", ["ActiveTMaze", "CarFlag", "CountRecallEasy", "MineSweeperEasy", "BanditEasy"]
+)
+def test_a_planner_searches_from_each_kind_of_belief(name):
+    env = make(name, max_episode_steps=8)
+    planner = pomdp_agents.make("pomcp", env, seed=0, simulations=50)
+    assert np.isfinite(pomdp_agents.evaluate(planner, env, 2).returns).all()

@@ -27,6 +27,13 @@ UNUSUAL = [
     ("FourRooms", {"size": 101}),
     ("TMaze", {"length": 1}),
     ("TMaze", {"length": 10_000}),
+    ("PassiveTMaze", {"length": 1}),
+    ("ActiveTMaze", {"length": 10_000}),
+    ("MinigridMemory", {"size": 7}),
+    ("MineSweeperEasy", {"rows": 16, "columns": 2, "mines": 1}),
+    ("BanditEasy", {"arms": 1000}),
+    ("AutoencodeEasy", {"decks": 32}),
+    ("ConcentrationHard", {"decks": 32}),
     ("Battleship", {"size": 2, "ships": [1]}),
     ("Battleship", {"size": 26, "ships": [26, *[1] * 29]}),
 ]
@@ -75,7 +82,8 @@ def test_a_hidden_frame_is_the_same_for_every_state_that_fits_the_history(env_id
                 twin = dataclasses.replace(hidden, state=state, success=not hidden.success)
                 assert frames(renderer, twin) == expected
                 compared += not np.array_equal(state, snapshot.state)
-    assert compared or "TMaze" in env_id  # There the cue tells the agent everything.
+    # In these the history leaves one state.
+    assert compared or any(name in env_id for name in ("TMaze", "Repeat", "Autoencode", "Count"))
 
 
 def test_a_hidden_corridor_shows_neither_the_goal_nor_the_place():
