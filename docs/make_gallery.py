@@ -18,6 +18,7 @@ import pomdp_agents
 from pomdp_gym.core.loading import model_of
 from pomdp_gym.memory import belief_filter
 from pomdp_gym.rendering import STAGE, Canvas
+from pomdp_gym.wrappers import BeliefObservation
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -42,6 +43,14 @@ CLIPS = {
     "TMaze": Clip("qmdp", {}, seed=0, fps=3),
     "HeavenHell": Clip("sarsop", {"backups": 5000}, seed=0, fps=2),
     "Battleship": Clip("pomcp", {"simulations": 1000}, seed=2, fps=2),
+}
+MEMORY_TASKS = {
+    "MinigridMemory": (0, 6),
+    "CarFlag": (0, 40),
+    "RepeatPreviousMedium": (0, 40),
+    "ConcentrationHard": (0, 41),
+    "MineSweeperMedium": (1, 4),
+    "BanditEasy": (0, 60),
 }
 OVERVIEW_STEPS = {"Tiger": 1, "RockSample": 11, "PocMan": 8, "LightDark2D": 1}
 
@@ -114,10 +123,26 @@ def write_overview() -> None:
     image.resize(size, Image.Resampling.LANCZOS).save(IMAGES / "overview.png", optimize=True)
 
 
+def write_memory_tasks() -> None:
+    """A frame of each of some memory tasks, after as many steps of random play."""
+    frames = []
+    for name, (seed, steps) in MEMORY_TASKS.items():
+        env = BeliefObservation(gym.make(f"pomdp/{name}-v0", render_mode="rgb_array"))
+        env.reset(seed=seed)
+        env.action_space.seed(seed)
+        for _ in range(steps):
+            if any(env.step(env.action_space.sample())[2:4]):
+                break
+        frames.append(env.render())
+    sheet = Image.fromarray(np.vstack([np.hstack(frames[i : i + 2]) for i in (0, 2, 4)]))
+    sheet.reduce(2).save(IMAGES / "memory-tasks.png", optimize=True)
+
+
 def main() -> None:
     for name in sys.argv[1:] or CLIPS:
         record(name)
     write_overview()
+    write_memory_tasks()
 
 
 if __name__ == "__main__":

@@ -34,7 +34,12 @@ def test_sb3_checker_has_no_warning(env_id):
 def test_sb3_trains_on_the_bare_id(env_id, learner):
     if learner == "DQN" and not make(env_id).unwrapped.model.action_count:
         pytest.skip("DQN needs discrete actions")
-    model = LEARNERS[learner](make(env_id) if required(env_id) else env_id, seed=0)
+    env = make(env_id)
+    if learner == "RecurrentPPO" and isinstance(env.observation_space, gym.spaces.MultiDiscrete):
+        env = gym.wrappers.FlattenObservation(env)  # Its LSTM takes no such space from anyone.
+    elif not required(env_id):
+        env = env_id
+    model = LEARNERS[learner](env, seed=0)
     before = model.policy.parameters_to_vector()
     after = model.learn(16).policy.parameters_to_vector()
     assert torch.isfinite(torch.as_tensor(after)).all()

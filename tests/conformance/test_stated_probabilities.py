@@ -78,7 +78,7 @@ def test_observations_follow_the_likelihood(env_id):
         seen = steps.observations[there]
         stated = model.simulator.likelihood_rows(action, steps.states[there], seen)
         assert (stated > 0).all()
-        if model.compact_format.is_real:
+        if model.compact_format.is_real and np.ptp(seen, axis=0).any():
             assert_density(seen, stated)
         else:
             _, first, counts = np.unique(seen, axis=0, return_index=True, return_counts=True)

@@ -8,6 +8,7 @@ import popgym  # noqa: F401
 import pytest
 from scipy import stats
 
+import pomdp_gym
 from pomdp_agents.evaluation.best_known import remember_pairs
 
 LEVELS = ["Easy", *(pytest.param(level, marks=pytest.mark.slow) for level in ("Medium", "Hard"))]
@@ -81,3 +82,21 @@ def test_minigrid_memory_replays_minigrids_episodes(name, settings):
         endings.append(got[1] > 0)
     assert any(endings)
     assert not all(endings)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("Cheese", "cheese.95.POMDP"),
+        ("Grid4x3", "4x3.95.POMDP"),
+        ("Shuttle", "shuttle.95.POMDP"),
+        ("Hallway", "Hallway.pomdp"),
+    ],
+)
+def test_a_textbook_model_has_its_files_tables(name, file, corpus):
+    ours = gym.make(f"pomdp/{name}-v0").unwrapped.model.tables
+    theirs = pomdp_gym.read_model(corpus / "classic" / file).tables
+    assert ours.start == pytest.approx(theirs.start, abs=1e-5)
+    assert ours.expected_reward == pytest.approx(theirs.expected_reward)
+    for step in np.ndindex(ours.action_count, ours.observation_count - 1):
+        assert abs(ours.continuing(*step) - theirs.continuing(*step)).max() < 1e-4

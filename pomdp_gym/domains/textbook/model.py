@@ -140,7 +140,9 @@ class Grid4x3(Maze):
 
     Success: a mean reward of 0.07 a step by the cap of 250.
 
-    Source: Parr and Russell (1995), as in Cassandra's `4x3.95.POMDP`.
+    Source: Parr and Russell (1995), as in Cassandra's `4x3.95.POMDP`, on which published values
+    rest. So going east from cell 9 slips to cell 8 where it should stay; without that the optimum
+    would be 1.904, not 1.890.
     """
 
     cells = tuple((x, y) for y in range(3) for x in range(4) if (x, y) != (1, 1))
@@ -150,6 +152,7 @@ class Grid4x3(Maze):
         prize = np.array([self.prizes.get(cell, 0) for cell in range(11)])
         slips = [[0.8, 0, 0.1, 0.1], [0, 0.8, 0.1, 0.1], [0.1, 0.1, 0.8, 0], [0.1, 0.1, 0, 0.8]]
         transition = np.tensordot(slips, self.exact_moves(list(MOVES.values())), 1)
+        transition[list(MOVES).index("east"), 9, [8, 9]] = 0.1, 0
         transition[:, prize != 0] = (prize == 0) / 9
         super().__init__(
             start=prize == 0,
