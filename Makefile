@@ -16,9 +16,9 @@ test: $(DEV)/installed
 test-slow: $(DEV)/installed
 	$(DEV)/bin/pytest -n 2 -m slow
 
-# Compiled code checks no bounds unless asked, and then needs a cache of its own.
+# Compiled code checks no bounds unless asked.
 test-bounds: $(DEV)/installed
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/.bounds_cache $(DEV)/bin/pytest -n 2
+	NUMBA_BOUNDSCHECK=1 $(DEV)/bin/pytest -n 2
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

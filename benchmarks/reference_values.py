@@ -77,7 +77,7 @@ def optimum(env_id: str, model: Model, seconds: float) -> Value | None:
         lower, upper = np.floor(solution.lower * 100) / 100, np.ceil(solution.upper * 100) / 100
         return Value("bounds", lower, upper, f"SARSOP after {seconds:g} s, with no step cap")
     method = "SARSOP, with no step cap"
-    if not tables.terminates.any():
+    if not tables.terminates.any() and model.discount**model.max_steps > EXACT_GAP:
         capped = pomdp_agents.solve(env_id, "exact", horizon=model.max_steps)
         assert capped.horizon == model.max_steps
         method += f"; {capped.lower:.4f} within the cap"

@@ -8,7 +8,6 @@ _AGENTS_EXTRA = (
     "sb3_contrib",
     "stable_baselines3",
     "tensorboard",
-    "threadpoolctl",
     "torch",
 )
 
