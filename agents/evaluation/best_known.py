@@ -140,7 +140,6 @@ _BEST: dict[type, Callable[[Any, int], dict[str, Value]]] = {
     Concentration: _concentrate,
     Bandit: _pull_optimistically,
     MineSweeper: _avoid_known_mines,
-} | dict.fromkeys(
-    (PassiveTMaze, ActiveTMaze, CarFlag, RepeatPrevious, RepeatFirst, Autoencode, CountRecall),
-    _always_right,
-)
+    **dict.fromkeys((PassiveTMaze, ActiveTMaze, CarFlag), _always_right),
+    **dict.fromkeys((RepeatPrevious, RepeatFirst, Autoencode, CountRecall), _always_right),
+}

@@ -65,7 +65,6 @@ class Model:
     their joint values, and an empty value stands for an empty cell."""
     refresh: Callable[[], None] | None = None
     """Called before compiled rules run, by a model whose rules can fall out of date."""
-    _tables: "Tables"
 
     def __init_subclass__(cls) -> None:
         if (initialise := vars(cls).get("__init__")) is None:
@@ -210,8 +209,12 @@ class Model:
 
     @property
     def _state_count(self) -> int | None:
-        """A model that lists its states overrides this, and has `_tables`."""
+        """A model that lists its states overrides this and `_tables`."""
         return None
+
+    @cached_property
+    def _tables(self) -> "Tables":
+        raise NotImplementedError
 
     def _has_dynamics_behind(self, name: str) -> bool:
         """Whether the model moves and observes as it did in the class that defines an attribute."""

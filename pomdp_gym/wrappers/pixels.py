@@ -35,7 +35,7 @@ class Tiled:
             raise ValueError(f"size must be at least {side} to show all of {space}, not {size}")
         place = np.arange(size) * side // size
         self._tile_at = np.minimum(place[:, None] * side + place, self._tiles)
-        self.space = Box(0, 255, (size, size, 3), np.uint8)
+        self.space: Space[Any] = Box(0, 255, (size, size, 3), np.uint8)
 
     def read(self, observation: Any, rng: np.random.Generator) -> Array:
         values = np.asarray(observation)
@@ -43,7 +43,8 @@ class Tiled:
         levels = self._levels(values.reshape(math.prod(batch), -1))
         brightness = 1 - abs(1 - levels[:, :, None] * _SWEEPS % 2)
         colours = np.pad(np.round(255 * brightness).astype(np.uint8), [(0, 0), (0, 1), (0, 0)])
-        return colours.take(self._tile_at, axis=1).reshape(*batch, *self.space.shape)
+        images: Array = colours.take(self._tile_at, axis=1)
+        return images.reshape(*batch, *images.shape[1:])
 
     def _levels(self, rows: Array) -> Floats:
         """[observation, tile] From 0 to 1."""

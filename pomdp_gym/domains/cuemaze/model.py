@@ -90,7 +90,7 @@ class PassiveTMaze(Model):
         shown = self.observation_format.to_rows(observations, len(observations))
         if (shown % 1).any() or (shown[:, AT_END] < 0).any():
             raise ValueError(f"observation {observations!r} is not (0 or 1, and −1, 0 or 1)")
-        return shown.astype(np.int64) + np.array([0, CORRIDOR])
+        return np.asarray(shown + np.array([0, CORRIDOR]), np.int64)
 
     def describe_state(self, state: Array) -> str:
         goal = "north" if state[GOAL_IS_NORTH] else "south"

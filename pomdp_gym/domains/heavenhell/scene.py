@@ -88,7 +88,7 @@ class HeavenHellScene(Scene[HeavenHell]):
     def _probabilities(self, snapshot: Snapshot) -> list[float]:
         if snapshot.belief is None:
             return []
-        joint = snapshot.belief.marginal(0, self.model.state_count).reshape(2, -1)
+        joint = snapshot.belief.marginal(0, 2 * len(CELLS)).reshape(2, -1)
         return [float(probability) for probability in joint.sum(axis=1)]
 
 

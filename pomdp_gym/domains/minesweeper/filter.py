@@ -47,7 +47,8 @@ class Boards:
 
     @cached_property
     def mine_probabilities(self) -> Floats:
-        arrivals, probabilities = np.ones(1), []
+        arrivals: Array = np.ones(1)
+        probabilities = []
         for children, onward in zip(self._children, self._completions[1:], strict=True):
             probabilities.append(arrivals @ onward[children[1]] / self.count)
             arrivals = np.bincount(children.ravel() + 1, np.tile(arrivals, 2), len(onward))[1:]
@@ -55,7 +56,7 @@ class Boards:
 
     def marginal(self, entry: int, size: int) -> Floats:
         if entry < FIRST_MINE:
-            return np.eye(1, size, self._opened.sum())[0]
+            return np.eye(1, size, int(self._opened.sum())).ravel()
         is_set = np.append(self.mine_probabilities, self._opened)[entry - FIRST_MINE]
         return np.array([1 - is_set, is_set])
 

@@ -208,10 +208,11 @@ def _kind_at(
 def _packed_views(size: int, poses: Integers) -> Array:
     """The observation's bits, as one string of bytes, for each row of a state's first entries."""
     x, lane, heading, end, cue, north = poses.T.astype(np.int16)[:, :, None, None]
-    right, ahead = np.indices((VIEW, VIEW), np.int16) - np.int16([[[VIEW // 2]], [[VIEW - 1]]])
-    dx, dy = np.take(np.int16(AHEAD_X), heading), np.take(np.int16(AHEAD_Y), heading)
-    seen_y = lane - MIDDLE_LANE - ahead * dy + right * dx
-    kinds = _kind_at(size, x - ahead * dx - right * dy, seen_y, end, cue, north).astype(np.uint8)
+    column, row = np.indices((VIEW, VIEW), np.int16)
+    right, ahead = column - rooms.OWN_COLUMN, rooms.OWN_ROW - row
+    dx, dy = np.array([AHEAD_X, AHEAD_Y], np.int16)[:, heading]
+    seen_y = lane - MIDDLE_LANE + ahead * dy + right * dx
+    kinds = _kind_at(size, x + ahead * dx - right * dy, seen_y, end, cue, north).astype(np.uint8)
     kinds[:, rooms.OWN_COLUMN, rooms.OWN_ROW] = EMPTY
     lit, columns = np.full(len(poses), 1 << rooms.OWN_COLUMN), 1 << np.arange(VIEW)
     for j in reversed(range(VIEW)):

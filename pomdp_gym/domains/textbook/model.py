@@ -43,7 +43,7 @@ class Textbook(TabularModel):
         judge: Rule,
         **rest: Any,
     ) -> None:
-        action, state, next_state = np.indices(transition.shape, sparse=True)
+        action, state, next_state = np.indices(transition.shape)
         tables = Tables.from_outcomes(
             start=np.divide(start, np.sum(start)),
             action_count=len(transition),

@@ -9,7 +9,7 @@ from ...rendering.art import marks
 from ...rendering.art.shapes import flipped
 from ...rendering.canvas import Canvas, Point
 from ...rendering.scene import Legend, Scene
-from ...rendering.style import BELIEF, MUTED, OBSERVED_TEXT, STAGE
+from ...rendering.style import MUTED, OBSERVED_TEXT, STAGE
 from ...rendering.words import percent, signed, text_bar
 from .art import DOOR, DOORWAY, GLASS_DOOR, OPEN_DOOR, TIGER, TIGER_HEAD, TREASURE
 from .model import HEARD_NOTHING, LISTEN, OPEN_LEFT, OPEN_RIGHT, Tiger
@@ -59,11 +59,7 @@ class TigerScene(Scene[Tiger]):
                 continue
             probability = snapshot.belief.marginal(0, 2)[side]
             track = Rect(x - 125, _GROUND + 78, 250, 24)
-            label_y = track.top - 22
-            canvas.text(f"P(tiger {_SIDES[side]})", (track.left, label_y), 19, anchor="midleft")
-            corner = (track.right, label_y)
-            canvas.text(percent(probability), corner, 24, BELIEF, anchor="midright", bold=True)
-            canvas.bar(track, probability)
+            canvas.gauge(track, f"P(tiger {_SIDES[side]})", probability)
 
     def _has_tiger(self, snapshot: Snapshot, side: int) -> bool | None:
         """Whether to show the tiger behind a door, or None to show the door shut."""

@@ -9,7 +9,7 @@ from ...rendering.art.places import signpost
 from ...rendering.canvas import Canvas, Point
 from ...rendering.grid import Grid
 from ...rendering.scene import Legend, Scene
-from ...rendering.style import BELIEF, FLOOR, LIT, MUTED, OBSERVED, STAGE, WALL, WHITE
+from ...rendering.style import FLOOR, LIT, MUTED, OBSERVED, STAGE, WALL, WHITE
 from ...rendering.words import percent, text_bar
 from ..tiger.art import TREASURE
 from .model import CORRIDOR, NORTH, SOUTH, TERMINAL, TMaze
@@ -90,11 +90,7 @@ class TMazeScene(Scene[TMaze]):
             )
             return
         track = Rect(bounds.right - 243, y + 19, 250, 20)
-        canvas.text(f"P(goal {_SIDES[side]})", (track.left, y), 19, anchor="midleft")
-        canvas.text(
-            percent(probability), (track.right, y), 24, BELIEF, anchor="midright", bold=True
-        )
-        canvas.bar(track, probability)
+        canvas.gauge(track, f"P(goal {_SIDES[side]})", probability)
 
     def text(self, snapshot: Snapshot) -> list[str]:
         goal, position = self._known(snapshot)
@@ -134,7 +130,7 @@ class TMazeScene(Scene[TMaze]):
         """[goal, position]"""
         if snapshot.belief is None:
             return None
-        return snapshot.belief.marginal(0, self.model.state_count).reshape(2, -1)
+        return snapshot.belief.marginal(0, 2 * (self.model.junction + 1)).reshape(2, -1)
 
     def _known(self, snapshot: Snapshot) -> tuple[int | None, int | None]:
         """The goal's side and the position, where the frame may show them."""
