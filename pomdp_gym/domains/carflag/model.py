@@ -42,8 +42,8 @@ class CarFlag(Model):
 
     Success: reaching heaven.
 
-    Source: Nguyen et al. (2021), with the three actions and the cap of DTQN (Esslinger, Platt and
-    Amato, 2022). Here the state is rounded to float32, so that what is seen of it is exact.
+    Source: DTQN's `DiscreteCarFlag-v0` (Esslinger, Platt and Amato, 2022). Here the state is
+    rounded to float32, so that what is seen of it is exact.
     """
 
     scene = "pomdp_gym.domains.carflag.scene:CarFlagScene"

@@ -51,8 +51,8 @@ class PassiveTMaze(Model):
 
     Success: ending in the goal's arm.
 
-    Source: Ni, Ma, Eysenbach and Bacon (2023), with the settings of their experiments. `TMaze` is
-    Bakker's, with other actions, observations and rewards.
+    Source: Ni et al. (2023), with the settings of their experiments. `TMaze` is Bakker's, with
+    other actions, observations and rewards.
     """
 
     scene = "pomdp_gym.domains.cuemaze.scene:CueMazeScene"

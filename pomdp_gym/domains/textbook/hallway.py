@@ -37,8 +37,7 @@ class Hallway(Maze):
 
     Success: a mean reward of 0.04 a step by the cap of 250.
 
-    Source: Littman, Cassandra and Kaelbling (1995), as in Cassandra's `hallway.POMDP`, which rounds
-    the observations' probabilities.
+    Source: SARSOP's `Hallway.pomdp`, which rounds the observations' probabilities.
     """
 
     cells = (*((x, 0) for x in range(11)), *((x, 1) for x in (2, 4, 6, 8)))

@@ -98,7 +98,7 @@ class Cheese(Maze):
 
     Success: a mean reward of 0.15 a step by the cap of 250.
 
-    Source: McCallum (1993), as in Cassandra's `cheese.95.POMDP`. MC-AIXI's has other rewards.
+    Source: pomdp-solve's `cheese.95.POMDP`. MC-AIXI's has other rewards.
     """
 
     cells = (*((x, 0) for x in range(5)), (0, 1), (2, 1), (4, 1), (0, 2), (4, 2), (2, 2))
@@ -123,7 +123,7 @@ class Cheese(Maze):
 
 
 class Grid4x3(Maze):
-    """Russell and Norvig's slippery grid, sensing only the walls to the west and east.
+    """Russell's slippery grid, sensing only the walls to the west and east.
 
         0 1 2  3
         4   5  6
@@ -140,9 +140,8 @@ class Grid4x3(Maze):
 
     Success: a mean reward of 0.07 a step by the cap of 250.
 
-    Source: Parr and Russell (1995), as in Cassandra's `4x3.95.POMDP`, on which published values
-    rest. So going east from cell 9 slips to cell 8 where it should stay; without that the optimum
-    would be 1.904, not 1.890.
+    Source: pomdp-solve's `4x3.95.POMDP`, on which published values rest. So going east from cell 9
+    slips to cell 8 where it should stay; without that the optimum would be 1.904, not 1.890.
     """
 
     cells = tuple((x, y) for y in range(3) for x in range(4) if (x, y) != (1, 1))
@@ -181,7 +180,7 @@ class Shuttle(Textbook):
 
     Success: a mean reward of 1.5 a step by the cap of 250.
 
-    Source: Chrisman (1992), as in Cassandra's `shuttle.95.POMDP`.
+    Source: pomdp-solve's `shuttle.95.POMDP`.
     """
 
     def __init__(self, *, discount: float = 0.95) -> None:
@@ -232,7 +231,7 @@ class CryingBaby(Textbook):
 
     Success: a mean reward of −2.5 a step by the cap of 250.
 
-    Source: Kochenderfer (2015), as in POMDPModels.jl's `BabyPOMDP`.
+    Source: POMDPModels.jl's `CryingBabies.jl`.
     """
 
     def __init__(self, *, discount: float = 0.9) -> None:
