@@ -145,7 +145,7 @@ class Prospecting(pomdp_gym.Model):
         )
 
 
-pomdp_gym.register("Prospecting-v0", Prospecting)
+pomdp_gym.register("Prospecting-v0", f"{__name__}:Prospecting")
 
 if __name__ == "__main__":
     env = gym.make("Prospecting-v0")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..core.model import Model
 
 
-def register(env_id: str, model: "Model | Callable[..., Model]") -> None:
+def register(env_id: str, model: "Model | Callable[..., Model] | str") -> None:
     """Make a model available to `gym.make`, `gym.make_vec` and the agents.
 
     Registering an id again replaces its model. Workers that `multiprocessing` starts afterwards
@@ -24,11 +24,12 @@ def register(env_id: str, model: "Model | Callable[..., Model]") -> None:
 
     Args:
         env_id: such as "Corridor-v0" or "lab/Corridor-v0".
-        model: a model, or a function that makes one from `gym.make`'s keyword arguments.
+        model: a model, or a function that makes one from `gym.make`'s keyword arguments; or
+            its "module:Name", with which the environment's spec can be written as JSON.
     """
     from ..core.model import Model
 
-    if not (isinstance(model, Model) or callable(model)):
+    if not (isinstance(model, Model) or callable(model) or (type(model) is str and ":" in model)):
         raise ValueError(f"model must be a Model or a function that makes one, not {model!r}")
     if not isinstance(env_id, str):
         raise ValueError(f"the id must be a string such as 'Corridor-v0', not {env_id!r}")

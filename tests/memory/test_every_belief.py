@@ -13,6 +13,8 @@ from pomdp_gym.wrappers import BeliefObservation
 class Sealed(gym.Wrapper):
     """Replays recorded observations, so there is no state, info or random stream to read."""
 
+    preserves_model = True
+
     def __init__(self, env, observations):
         super().__init__(env)
         self._observations = iter(observations)

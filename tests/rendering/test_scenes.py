@@ -100,7 +100,8 @@ def test_a_frame_shows_the_state_the_belief_and_each_reading(env_id):
     model, snapshots = moments(env_id)
     renderer = Renderer(model, "rgb_array")
     env = make(env_id)
-    states = (each.state for seed in range(20) for each in random_episode(env, seed, steps=9))
+    # Another start if there is one, since a scene may take from the observation what moves.
+    states = (random_episode(env, seed, steps)[-1].state for steps in (0, 9) for seed in range(20))
     first, last = snapshots[0], snapshots[2]
     other = next(state for state in states if not np.array_equal(state, first.state))
     other_action = (last.action + 1) % model.action_count if model.action_count else -last.action
