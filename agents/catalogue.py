@@ -11,6 +11,7 @@ from pomdp_gym.extras import requires_agents_extra
 from .agent import BuiltInAgent
 from .environments import EnvSource
 from .storage import Manifest, locate
+from .user_code import import_thing, importable
 
 _AGENTS = {
     "random": ".random_agent:RandomAgent",
@@ -45,16 +46,28 @@ def make(name: str, env: EnvSource, /, *, seed: int | None = None, **settings: A
 
 
 def load(
-    folder: str | PathLike[str], env: EnvSource | None = None, *, device: str | None = None
+    folder: str | PathLike[str],
+    env: EnvSource | None = None,
+    *,
+    device: str | None = None,
+    memory: type | str | None = None,
 ) -> BuiltInAgent:
     """The agent saved in a folder, for its own environment or another with the same spaces.
 
-    A learner's networks go to `device`; by default, to the CPU.
+    A learner's networks go to `device`; by default, to the CPU. `memory` gives a recurrent
+    learner the module of your own that it was saved with, as a class or `file.py:Class`.
     """
     folder = locate(Path(folder))
     manifest = Manifest.read(folder)
     if device is not None:
         manifest.settings["device"] = device
+    if memory is not None:
+        saved = manifest.settings.get("memory", "lstm")
+        # The user's class may have moved since, so only a built-in module is known by its name.
+        if ":" not in saved and memory != saved:
+            raise ValueError(f"the memory of the agent in {folder} is {saved}, not {memory}")
+        is_path = isinstance(memory, str) and ":" in memory
+        manifest.settings["memory"] = import_thing(importable(str(memory))) if is_path else memory
     agent_class = find_class(manifest.agent)
     check_settings(manifest.agent, agent_class, manifest.settings)
     return agent_class.restore(folder, manifest, env)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..agent import BuiltInAgent
 from .options import (
     AgentName,
     AgentSettings,
@@ -33,7 +34,8 @@ def evaluate(
     env = open_env(env_name, env_arguments)
     chosen = open_agent(agent, env, settings, seed)
     results = evaluation.evaluate(chosen, env, episodes, seed, workers=workers, progress=True)
+    name = chosen.name if isinstance(chosen, BuiltInAgent) else agent
     if as_json:
-        print_json({"environment": env_name, "agent": chosen.name} | results.summary())
+        print_json({"environment": env_name, "agent": name} | results.summary())
     else:
-        print(f"{chosen.name} on {env_name}\n{results}")
+        print(f"{name} on {env_name}\n{results}")

@@ -9,9 +9,9 @@ import typer
 from rich.console import Console
 
 from .. import catalogue
-from ..agent import BuiltInAgent
+from ..environments.making import is_drive_path
 from ..storage import locate
-from ..user_code import importable, named_environment
+from ..user_code import import_thing, importable, named_environment
 
 EnvName = Annotated[
     str, typer.Argument(metavar="ID", help="An id, a model file, or your model as file.py:name.")
@@ -25,7 +25,11 @@ AgentSettings = Annotated[
 ]
 AgentName = Annotated[
     str,
-    typer.Option("--agent", metavar="NAME_OR_FOLDER", help="An agent's name, or a saved agent."),
+    typer.Option(
+        "--agent",
+        metavar="NAME_OR_FOLDER",
+        help="An agent's name, a saved agent, or yours as file.py:Class.",
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -59,12 +63,22 @@ def open_env(name: str, arguments: list[str] | None, **display: Any) -> gym.Env[
     return named_environment(importable(name), parse_settings("--env-arg", arguments), **display)
 
 
-def open_agent(
-    name: str, env: gym.Env[Any, Any], settings: list[str] | None, seed: int
-) -> BuiltInAgent:
+def open_agent(name: str, env: gym.Env[Any, Any], settings: list[str] | None, seed: int) -> Any:
     """The agent for --agent and --set."""
-    if name in catalogue.AGENT_NAMES or not locate(Path(name)).exists():
-        return catalogue.make(name, env, **{"seed": seed} | parse_settings("--set", settings))
-    if settings:
-        raise ValueError(f"--set cannot change the saved agent in {name}")
-    return catalogue.load(name, env)
+    chosen = parse_settings("--set", settings)
+    if name not in catalogue.AGENT_NAMES and locate(Path(name)).exists():
+        if chosen.keys() - {"memory"}:
+            raise ValueError(f"--set cannot change the saved agent in {name}")
+        return catalogue.load(name, env, **chosen)
+    if ":" not in name or (is_drive_path(name) and ".py:" not in name):
+        return catalogue.make(name, env, **{"seed": seed} | chosen)
+    from ..sweeps.building import bind
+
+    factory = import_thing(importable(name))
+    if not callable(factory):
+        raise ValueError(f"{name} must be a class or a function that makes an agent")
+    try:
+        arguments = bind(factory, env, seed, chosen)
+    except TypeError as error:
+        raise ValueError(f"cannot make {name}: {error}; give settings by --set") from None
+    return factory(*arguments.args, **arguments.kwargs)

@@ -60,8 +60,9 @@ def train(
     check_vacant(out, overwrite=True)
     learner: Trainable[Any]
     if resume and holds_agent(out):
+        memory = chosen.pop("memory", None)
         _check_same_run(Manifest.read(locate(out)), agent, SavedEnvironment.of(env), chosen)
-        learner = catalogue.load(out, env, device=chosen.get("device"))  # type: ignore[assignment]
+        learner = catalogue.load(out, env, device=chosen.get("device"), memory=memory)  # type: ignore[assignment]
     elif holds_agent(out) and not overwrite:
         raise ValueError(f"{out} holds an earlier run; add --resume or --overwrite")
     else:

@@ -8,9 +8,9 @@ import torch
 from gymnasium.vector.utils import create_empty_array
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
-from torch import Tensor, nn
+from torch import Tensor
 
-from .lstm_ppo import UnrolledPolicy
+from .memory_ppo import MemoryPolicy
 from .recurrent_ppo import RecurrentPPOAgent
 
 
@@ -30,16 +30,16 @@ class _Features(BaseFeaturesExtractor):
         return torch.cat([features, inputs["state"].flatten(1)], dim=1)
 
 
-class AsymmetricPolicy(UnrolledPolicy):
+class AsymmetricPolicy(MemoryPolicy):
     """The actor has no weight that touches the state."""
 
     def __init__(self, space: Any, actions: Any, schedule: Any, **arguments: Any) -> None:
         arguments.setdefault("features_extractor_class", FlattenExtractor)
         super().__init__(space, actions, schedule, share_features_extractor=False, **arguments)
+
+    def _build(self, lr_schedule: Any) -> None:
         self.vf_features_extractor = self._features(privileged=True)
-        self.lstm_critic = nn.LSTM(self.vf_features_extractor.features_dim, self.lstm_output_dim)
-        settings = self.optimizer_kwargs | {"lr": schedule(1)}
-        self.optimizer = self.optimizer_class(self.parameters(), **settings)
+        super()._build(lr_schedule)
 
     def make_features_extractor(self) -> BaseFeaturesExtractor:
         return self._features(privileged=False)
@@ -55,7 +55,7 @@ class AsymmetricPolicy(UnrolledPolicy):
 class AsymmetricPPOAgent(RecurrentPPOAgent):
     """`recurrent-ppo` with a critic of history and state together.
 
-    A critic of the state alone would be biased (Baisero and Amato, 2022), so it keeps its LSTM.
+    A critic of the state alone would be biased (Baisero and Amato, 2022), so it keeps its memory.
     The trained agent acts on observations only.
     """
 

@@ -11,15 +11,17 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 import torch
+from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
-from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.arrays import Array, Bools
 
-from ..networks.memory import LSTMState, open_forget_gates, unroll
+from ..networks.memory import LSTM
+from ..networks.protocol import MemoryClass, make_memory
 from .exploring_dqn import ExploringDQN
 from .sequence_replay import Places, SequenceReplay, Sequences
 
@@ -30,37 +32,44 @@ class RecurrentQNetwork(BaseModel):
         observations: gym.Space[Any],
         actions: gym.spaces.Discrete,
         front: BaseFeaturesExtractor,
+        memory: MemoryClass,
         lstm_size: int,
         layers: Sequence[int],
     ) -> None:
         super().__init__(observations, actions, features_extractor=front)
-        self.lstm = nn.LSTM(front.features_dim, lstm_size)
+        self.lstm = make_memory(memory, front.features_dim, lstm_size)
         self.head = nn.Sequential(*create_mlp(lstm_size, 1 + int(actions.n), list(layers)))
-        open_forget_gates(self)
 
     def forward(
-        self, observations: Tensor, state: LSTMState | None, starts: Tensor
-    ) -> tuple[Tensor, LSTMState]:
-        """Action values [steps, sequences, actions]; the state is zero unless given."""
+        self, observations: Tensor, state: Tensor | None, starts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Action values [steps, sequences, actions]; the state is the initial one unless given."""
         if state is None:
-            zeros = starts.new_zeros(1, starts.shape[1], self.lstm.hidden_size)
-            state = zeros, zeros
+            state = self.lstm.initial_state(starts.shape[1]).to(starts.device)
         front: Any = self.features_extractor
         features = self.extract_features(observations.flatten(0, 1), front)
-        outputs, state = unroll(self.lstm, features.reshape(*starts.shape, -1), state, starts)
+        outputs, state = self.lstm(features.reshape(*starts.shape, -1), state, starts)
         value, advantages = self.head(outputs).tensor_split([1], dim=2)
         return value + advantages - advantages.mean(dim=2, keepdim=True), state
 
 
 class RecurrentQPolicy(DQNPolicy):
-    def __init__(self, *spaces_and_schedule: Any, lstm_size: int = 64, **arguments: Any) -> None:
-        self.lstm_size = lstm_size
+    def __init__(
+        self,
+        *spaces_and_schedule: Any,
+        memory: MemoryClass = LSTM,
+        lstm_size: int = 64,
+        **arguments: Any,
+    ) -> None:
+        self.memory, self.lstm_size = memory, lstm_size
         super().__init__(*spaces_and_schedule, **arguments)
 
     def make_q_net(self) -> Any:
-        spaces: Any = self.observation_space, self.action_space
+        actions: Any = self.action_space
         front = self.make_features_extractor()
-        return RecurrentQNetwork(spaces[0], spaces[1], front, self.lstm_size, self.net_arch)
+        return RecurrentQNetwork(
+            self.observation_space, actions, front, self.memory, self.lstm_size, self.net_arch
+        )
 
     def predict(
         self,
@@ -68,24 +77,28 @@ class RecurrentQPolicy(DQNPolicy):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        action_masks: Any = True,
     ) -> tuple[Array, Any]:
         inputs, is_batch = self.obs_to_tensor(observation)
         starts = np.zeros(len(inputs)) if episode_start is None else np.ravel(episode_start)
         with torch.no_grad():
-            flags = torch.as_tensor(starts, dtype=torch.float32, device=self.device)
+            flags = torch.as_tensor(starts, dtype=torch.bool, device=self.device)
             values, state = self.q_net(inputs[None], state, flags[None])  # type: ignore[index]
-        actions = values[0].argmax(dim=1).cpu().numpy()
+        actions = np.where(action_masks, values[0].cpu().numpy(), -np.inf).argmax(axis=1)
         return actions if is_batch else actions[0], state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | {"lstm_size": self.lstm_size}
+        return super()._get_constructor_parameters() | {
+            "memory": self.memory,
+            "lstm_size": self.lstm_size,
+        }
 
 
 class DRQN(ExploringDQN):
-    """DQN with an LSTM. `batch_size` counts sequences; other arguments are its base's.
+    """DQN with a memory module. `batch_size` counts sequences; other arguments are its base's.
 
     Args:
-        scheme: "random" replays windows from random steps, each from a zero state. "sequential"
+        scheme: "random" replays windows from random steps, each from a blank state. "sequential"
             replays whole episodes, a window an update, carrying the state on.
         window: the steps of a sequence that are learned from.
         burn_in: in the random scheme, steps before the window that only warm the state up.
@@ -129,24 +142,23 @@ class DRQN(ExploringDQN):
         """The best actions and the next recurrent state. Only training explores."""
         return self.policy.predict(observation, state, episode_start, deterministic)
 
-    def best_actions(self) -> Array:
-        actions, self._acting_state = self.predict(
-            self._last_obs, self._acting_state, self.replay.between_episodes
+    def allowed_actions(self) -> Bools:
+        if self.replay.masked:
+            self.replay.allow(allowed := get_action_masks(self.env).astype(bool))  # type: ignore[arg-type]
+            return allowed
+        return super().allowed_actions()
+
+    def best_actions(self, allowed: Bools) -> Array:
+        policy: Any = self.policy
+        actions: Array
+        actions, self._acting_state = policy.predict(
+            self._last_obs, self._acting_state, self.replay.between_episodes, True, allowed
         )
         return actions
 
-    def train(self, gradient_steps: int, batch_size: int = 32) -> None:
-        self.policy.set_training_mode(True)
-        self._update_learning_rate(self.policy.optimizer)
+    def loss(self, batch_size: int) -> Tensor:
         replay = self._replay_random if self.scheme == "random" else self._replay_sequential
-        for _ in range(gradient_steps):
-            loss = replay(batch_size)
-            self.policy.optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(self.q_net.parameters(), self.max_grad_norm, foreach=True)
-            self.policy.optimizer.step()
-            self.logger.record_mean("train/loss", loss.item())
-        self._n_updates += gradient_steps
+        return replay(batch_size)
 
     def _replay_random(self, count: int) -> Tensor:
         env, row = self.replay.draw_steps(count, self._rng)
@@ -164,7 +176,7 @@ class DRQN(ExploringDQN):
         env, row = self._lanes
         batch = self._read(self._lanes, self.window + 1)
         # A lane learns from its own episode only, and then moves to another.
-        later_starts = batch.starts[1:].cpu().numpy().astype(bool)
+        later_starts = batch.starts[1:].cpu().numpy()
         ended = np.cumsum(later_starts | batch.terminated[:-1] | ~batch.acted[1:], axis=0) > 0
         own = np.vstack([np.ones(count, bool), ~ended[:-1]])
         loss, self._carried = self._loss(batch, self._carried, batch.acted[:-1] & own)
@@ -184,17 +196,19 @@ class DRQN(ExploringDQN):
             last_values, _ = self.q_net(observations[-1:], online_state, starts[-1:])
             targets, target_state = self.q_net_target(observations[:-1], states[1], starts[:-1])
             last_targets, _ = self.q_net_target(observations[-1:], target_state, starts[-1:])
-            best = torch.cat([values[1:], last_values]).argmax(dim=2, keepdim=True)
+            choices = torch.cat([values[1:], last_values]).where(batch.allowed[1:], -torch.inf)
+            best = choices.argmax(dim=2, keepdim=True)
             next_values = torch.cat([targets[1:], last_targets]).gather(2, best).squeeze(2)
         # A return is followed only as far as the stored actions are those the network would take.
         followed = (best.squeeze(2) == batch.actions[1:]).cpu().numpy() & batch.acted[1:]
         blends = self.td_lambda * followed
         returns = lambda_returns(batch, next_values.cpu().numpy(), blends, self.gamma)
         actions = batch.actions[:-1, :, None]
-        regrets = targets.amax(dim=2) - targets.gather(2, actions).squeeze(2)
+        highest = targets.where(batch.allowed[:-1], -torch.inf).amax(dim=2)
+        regrets = highest - targets.gather(2, actions).squeeze(2)
         wanted = values.new_tensor(returns) - self.action_gap * regrets
         errors = (values.gather(2, actions).squeeze(2) - wanted) * values.new_tensor(counted)
-        carried = [tuple(part.detach() for part in online_state), target_state]
+        carried = [online_state.detach(), target_state]
         return errors.square().sum() / max(counted.sum(), 1), carried
 
     def _read(self, places: Places, steps: int) -> Sequences:

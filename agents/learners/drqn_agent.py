@@ -6,22 +6,18 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
-from ..settings import Count, Fraction, Natural, Positive
+from ..settings import Count, Fraction, Natural
 from .acting import Scored
 from .drqn import DRQN
 from .framestack_dqn import OffPolicyLearner, OffPolicySettings
-from .inputs import Representation, recent
+from .recurrent import RecurrentLearner, RecurrentSettings
+from .training_env import has_mask
 
 
-class DRQNSettings(OffPolicySettings):
+class DRQNSettings(RecurrentSettings, OffPolicySettings):
     """See `DRQN` for the scheme, window, burn-in, λ and action gap."""
 
     envs: Count = 32
-    learning_rate: Positive = 2e-3
-    layers: tuple[Count, ...] = (64,)
-    """After the LSTM."""
-    lstm_size: Count = 64
-    previous_action: bool = True
     scheme: Literal["random", "sequential"] = "random"
     batch_size: Count = 32
     """Sequences an update."""
@@ -31,14 +27,11 @@ class DRQNSettings(OffPolicySettings):
     action_gap: Fraction = 0.5
 
 
-class DRQNAgent(OffPolicyLearner[DRQNSettings]):
+class DRQNAgent(RecurrentLearner[DRQNSettings], OffPolicyLearner[DRQNSettings]):
     """`DRQN` on each observation and the action before it, with convolutions for images."""
 
     name = "drqn"
     settings_class = DRQNSettings
-
-    def make_inputs(self) -> Representation:
-        return recent(self.env, 1, actions=self.options.previous_action)
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
         options = self.options
@@ -51,11 +44,16 @@ class DRQNAgent(OffPolicyLearner[DRQNSettings]):
             td_lambda=options.td_lambda,
             action_gap=options.action_gap,
             batch_size=options.batch_size,
-            **self.dqn_arguments(env, 1, lstm_size=options.lstm_size) | common,
+            replay_buffer_kwargs={"masked": has_mask(self.env)},
+            **self.dqn_arguments(env, 1, memory=self.memory_class, lstm_size=options.lstm_size)
+            | common,
         )
 
     def cut_episodes(self, replay: Any) -> None:
         replay.cut_episodes()
+
+    def remembering_parts(self, policy: Any) -> tuple[Any, Any]:
+        return policy.q_net.features_extractor, policy.q_net.lstm
 
     def score(self, inputs: Any, recurrent: Any, starts: Tensor) -> Scored:
         policy: Any = self.algorithm.policy

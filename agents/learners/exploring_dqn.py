@@ -1,12 +1,14 @@
 """sb3's DQN with exploration that can keep to a direction."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import flatdim
 from stable_baselines3 import DQN
 
-from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.arrays import Array, Bools
 
 _ZETA_EXPONENT = 2.0
 
@@ -23,10 +25,32 @@ class ExploringDQN(DQN):
         self.longest_repeat = longest_repeat
         super().__init__(*arguments, **keywords)
 
-    def best_actions(self) -> Array:
+    def allowed_actions(self) -> Bools:
+        """[envs, actions] It is asked once at every step."""
+        return np.ones((self.n_envs, flatdim(self.action_space)), np.bool_)
+
+    def best_actions(self, allowed: Bools) -> Array:
         """The greedy action in each training environment. It is asked at every step."""
         observations: Any = self._last_obs
         return self.policy.predict(observations, deterministic=True)[0]
+
+    @abstractmethod
+    def loss(self, batch_size: int) -> torch.Tensor:
+        """The loss on a batch from the replay buffer."""
+
+    def train(self, gradient_steps: int, batch_size: int = 32) -> None:
+        self.policy.set_training_mode(True)
+        self._update_learning_rate(self.policy.optimizer)
+        for _ in range(gradient_steps):
+            loss = self.loss(batch_size)
+            self.policy.optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            torch.nn.utils.clip_grad_norm_(
+                self.q_net.parameters(), self.max_grad_norm, foreach=True
+            )
+            self.policy.optimizer.step()
+            self.logger.record_mean("train/loss", loss.item())
+        self._n_updates += gradient_steps
 
     def _setup_learn(self, *arguments: Any, **keywords: Any) -> Any:
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -38,13 +62,35 @@ class ExploringDQN(DQN):
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[Array, Array]:
         epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
+        allowed = self.allowed_actions()
+        self._repeats_left *= allowed[np.arange(n_envs), self._repeated]
         setting_out = (self._repeats_left == 0) & (self._rng.random(n_envs) < epsilon)
         if count := int(setting_out.sum()):
-            space: Any = self.action_space
-            self._repeated[setting_out] = self._rng.integers(space.n, size=count)
+            options = allowed[setting_out]
+            self._repeated[setting_out] = (self._rng.random(options.shape) + options).argmax(axis=1)
             lengths = self._rng.zipf(_ZETA_EXPONENT, count)
             self._repeats_left[setting_out] = np.minimum(lengths, self.longest_repeat)
         exploring = self._repeats_left > 0
         self._repeats_left -= exploring
-        actions = np.where(exploring, self._repeated, self.best_actions())
+        actions = np.where(exploring, self._repeated, self.best_actions(allowed))
         return actions, actions
+
+
+class StackDQN(ExploringDQN):
+    def __init__(self, *arguments: Any, double: bool, action_gap: float, **keywords: Any) -> None:
+        self.double, self.action_gap = double, action_gap
+        super().__init__(*arguments, **keywords)
+
+    def loss(self, batch_size: int) -> torch.Tensor:
+        batch = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+        with torch.no_grad():
+            both = torch.cat([batch.observations, batch.next_observations])
+            targets, next_targets = self.q_net_target(both).chunk(2)
+            best = (self.q_net(batch.next_observations) if self.double else next_targets).argmax(
+                dim=1, keepdim=True
+            )
+            discounts = self.gamma if batch.discounts is None else batch.discounts
+            returns = batch.rewards + (1 - batch.dones) * discounts * next_targets.gather(1, best)
+            regrets = targets.amax(dim=1, keepdim=True) - targets.gather(1, batch.actions)
+        values = self.q_net(batch.observations).gather(1, batch.actions)
+        return torch.nn.functional.smooth_l1_loss(values, returns - self.action_gap * regrets)

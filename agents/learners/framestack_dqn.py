@@ -12,7 +12,7 @@ from torch import Tensor
 from ..networks.extractors import front_for
 from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
-from .exploring_dqn import ExploringDQN
+from .exploring_dqn import StackDQN
 from .inputs import Representation, recent
 from .learner import Learner
 from .settings import LearnerSettings
@@ -46,6 +46,8 @@ class FrameStackDQNSettings(OffPolicySettings):
     """Whether it also sees the action before each."""
     batch_size: Count = 128
     n_step: Count = 1
+    double: bool = False
+    action_gap: Fraction = 0.0
 
 
 Q = TypeVar("Q", bound=OffPolicySettings)
@@ -107,8 +109,14 @@ class FrameStackDQNAgent(OffPolicyLearner[FrameStackDQNSettings]):
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
         options = self.options
         arguments = self.dqn_arguments(env, options.stack) | common
-        return ExploringDQN(
-            "MlpPolicy", env, batch_size=options.batch_size, n_steps=options.n_step, **arguments
+        return StackDQN(
+            "MlpPolicy",
+            env,
+            batch_size=options.batch_size,
+            n_steps=options.n_step,
+            double=options.double,
+            action_gap=options.action_gap,
+            **arguments,
         )
 
     def score(self, inputs: Any, recurrent: Any, starts: Tensor) -> Scored:

@@ -15,7 +15,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, obs_as_tensor
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from pomdp_gym.core.arrays import Bools
@@ -26,13 +26,14 @@ from ..batching import unstack
 from ..environments import EnvSource, StandIn, batch_width, make_env
 from . import weights
 from .acting import FlatActions, PolicyState, Scored
-from .curve import Tally
 from .inputs import Representation
 from .settings import LearnerSettings
 from .trainable import Monitor, Trainable, keeping_globals, warmed_up
-from .training_env import Scorekeeper, Vector, vectorize
+from .training_env import Normalizer, Scorekeeper, Vector, vectorize
 
 S = TypeVar("S", bound=LearnerSettings)
+
+_STATISTICS = ("obs_rms", "ret_rms")
 
 
 class Learner(Trainable[S]):
@@ -52,7 +53,7 @@ class Learner(Trainable[S]):
         super().__init__(env, **arguments)
         self.inputs = self.make_inputs()
         self.batched = not (self.samples_actions or self.inputs.is_random)
-        self._build(batch_width(env, self.options.envs))
+        self.algorithm = self.new_algorithm(batch_width(env, self.options.envs))
         self.reset()
 
     @abstractmethod
@@ -108,6 +109,7 @@ class Learner(Trainable[S]):
             self.algorithm.learn(steps, _Callback(self, monitor), 2**62, reset_num_timesteps=False)
             monitor.add_point()
         finally:
+            self.algorithm.policy.set_training_mode(False)
             self.algorithm.set_logger(Logger(None, []))
             batch.close()
 
@@ -150,28 +152,34 @@ class Learner(Trainable[S]):
             observations = normalizer.normalize_obs(observations)
         device = self.algorithm.device
         with torch.no_grad():
-            flags = torch.as_tensor(starts, dtype=torch.float32, device=device)
+            flags = torch.as_tensor(starts, dtype=torch.bool, device=device)
             return self.score(obs_as_tensor(observations, device), recurrent, flags)
 
-    def _build(self, width: int) -> None:
+    def new_algorithm(self, width: int) -> BaseAlgorithm:
+        """The untrained algorithm, for a batch of this many environments."""
+        options = self.options
         idle = self._adapted(self._idle_batch(width))
-        with keeping_globals(self.options.threads):
-            self.algorithm = self.make_algorithm(
-                _normalized(idle) if self.options.normalize else idle,
-                learning_rate=self.options.learning_rate,
-                gamma=self.options.discount,
+        normalizes = options.normalize or options.normalize_rewards
+        with keeping_globals(options.threads):
+            algorithm = self.make_algorithm(
+                Normalizer(idle, options) if normalizes else idle,
+                learning_rate=options.learning_rate,
+                gamma=options.discount,
                 seed=self.seed_for("weights"),
                 device=self.device,
             )
+        algorithm.policy.set_training_mode(False)
+        return algorithm
 
     def _rebuild(self, width: int) -> None:
         """Go on with what is learned in a batch of another width, which sizes sb3's buffers."""
         old: Any = self.algorithm
-        self._build(width)
+        self.algorithm = self.new_algorithm(width)
         self.algorithm.set_parameters(old.get_parameters())
         self.algorithm.num_timesteps = old.num_timesteps
         if (normalizer := self.algorithm.get_vec_normalize_env()) is not None:
-            normalizer.obs_rms = old.get_vec_normalize_env().obs_rms
+            kept = vars(old.get_vec_normalize_env())
+            vars(normalizer).update({name: kept[name] for name in kept.keys() & _STATISTICS})
 
     def _idle_batch(self, width: int) -> Vector:
         """Spaces for the algorithm between calls to `learn`."""
@@ -179,16 +187,14 @@ class Learner(Trainable[S]):
         return SyncVectorEnv([lambda: stand_in] * width, autoreset_mode=AutoresetMode.SAME_STEP)
 
     def _adapted(self, batch: Vector) -> Scorekeeper:
-        self.tally = Tally(batch.num_envs, self.options.discount)
         shown = self.inputs.wrap(batch)
         if self.has_privileged_critic:
             shown = PrivilegedObservation(shown)
-        adapter = make_sb3_vec_env(FlatActions(shown))
-        self.scorekeeper = Scorekeeper(adapter, self.options, self.tally)
-        return self.scorekeeper
+        return Scorekeeper(make_sb3_vec_env(FlatActions(shown)), self.options)
 
     def _train_on(self, batch: Vector) -> None:
-        self.algorithm.env = self._adapted(batch)
+        self.algorithm.env = self.scorekeeper = self._adapted(batch)
+        self.tally = self.scorekeeper.tally
         if (normalizer := self.algorithm.get_vec_normalize_env()) is not None:
             vars(normalizer)["venv"] = None
             normalizer.set_venv(self.scorekeeper)
@@ -218,15 +224,6 @@ class _Callback(BaseCallback):
 
     def _on_step(self) -> bool:
         return True
-
-
-def _normalized(env: VecEnv) -> VecNormalize:
-    space = env.observation_space
-    parts = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
-    keys = [key for key, part in parts.items() if isinstance(part, Box)]
-    if not keys:
-        raise ValueError(f"normalize=True needs inputs that are real vectors, not {space}")
-    return VecNormalize(env, norm_reward=False, norm_obs_keys=None if "" in parts else keys)
 
 
 def _check_actions(agent: str, space: gym.Space[Any], allowed: tuple[type, ...]) -> None:

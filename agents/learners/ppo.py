@@ -10,7 +10,6 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor, nn
 
-from pomdp_gym.core.loading import find_model
 from pomdp_gym.memory import ExactPSR, belief_filter
 from pomdp_gym.memory.layers import unaltered_model
 
@@ -20,6 +19,7 @@ from .acting import Scored
 from .inputs import MemoryInputs, Representation, StateInputs, recent
 from .learner import Learner
 from .settings import LearnerSettings
+from .training_env import has_mask
 
 
 class OnPolicySettings(LearnerSettings):
@@ -135,8 +135,7 @@ class PPOAgent(OnPolicyLearner[PPOSettings]):
         arguments = self.ppo_arguments(env, slots.get(self.options.representation, 0))
         if self.options.representation == "belief" and self._are_probabilities(env):
             arguments["policy_kwargs"]["features_extractor_class"] = WithLogarithms
-        model = find_model(self.env)
-        algorithm = MaskablePPO if model is not None and model.dynamics.mask else PPO
+        algorithm = MaskablePPO if has_mask(self.env) else PPO
         return algorithm("MlpPolicy", env, **common, **arguments)
 
     def _are_probabilities(self, env: VecEnv) -> bool:

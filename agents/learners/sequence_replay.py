@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.spaces import flatdim
 from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor
@@ -24,12 +25,14 @@ class Sequences(NamedTuple):
 
     observations: Tensor
     starts: Tensor
-    """1 at the first observation of an episode."""
+    """True at the first observation of an episode."""
     actions: Tensor
     rewards: Array
     terminated: Bools
     acted: Bools
     """False where a row has no step: a truncated episode's last observation, or past the end."""
+    allowed: Tensor
+    """[steps, sequences, actions] The action mask; with none, its last axis is one true entry."""
 
 
 class SequenceReplay(BaseBuffer):
@@ -46,6 +49,7 @@ class SequenceReplay(BaseBuffer):
         device: torch.device | str = "auto",
         n_envs: int = 1,
         optimize_memory_usage: bool = False,
+        masked: bool = False,
     ) -> None:
         super().__init__(buffer_size, observation_space, action_space, device, n_envs)
         self.capacity = max(buffer_size // n_envs, 2)
@@ -56,6 +60,8 @@ class SequenceReplay(BaseBuffer):
         self.rewards = np.zeros(shape, np.float32)
         self.terminated = np.zeros(shape, np.bool_)
         self.acted = np.zeros(shape, np.bool_)
+        self.masked = masked
+        self.allowed = np.ones((*shape, flatdim(action_space) if masked else 1), np.bool_)
         self.written = np.zeros(n_envs, np.int64)
         """The rows that each environment has finished. The next holds its latest observation."""
         self.between_episodes = np.ones(n_envs, np.bool_)
@@ -63,6 +69,10 @@ class SequenceReplay(BaseBuffer):
 
     def size(self) -> int:
         return int(np.minimum(self.written, self.capacity).sum())
+
+    def allow(self, masks: Bools) -> None:
+        """Note the action masks of the observations that `add` is given next."""
+        self.allowed[self._envs, self.written % self.capacity] = masks
 
     def add(
         self,
@@ -82,6 +92,10 @@ class SequenceReplay(BaseBuffer):
         after = self._envs, self.written % self.capacity
         self.observations[after] = next_observations
         self.starts[after] = self.terminated[after] = self.acted[after] = False
+        if self.masked:
+            masks = np.array([info["action_mask"] for info in infos], np.bool_)
+            # Nothing may be allowed once an episode has ended.
+            self.allowed[after] = masks | ~masks.any(axis=1, keepdims=True)
         self.written += truncated
         self.between_episodes = dones.copy()
 
@@ -117,11 +131,12 @@ class SequenceReplay(BaseBuffer):
         observations: Any = self._normalize_obs(self.observations[at], normalizer)
         return Sequences(
             observations=self.to_torch(observations, copy=False),
-            starts=self.to_torch(self.starts[at] | (rows == oldest), copy=False).float(),
+            starts=self.to_torch(self.starts[at] | (rows == oldest), copy=False),
             actions=self.to_torch(self.actions[at], copy=False),
             rewards=self.rewards[at],
             terminated=self.terminated[at],
             acted=self.acted[at] & held,
+            allowed=self.to_torch(self.allowed[at], copy=False),
         )
 
     def _get_samples(self, batch_inds: Array, env: VecNormalize | None = None) -> Any:

@@ -61,6 +61,8 @@ class LearnerSettings(RunSettings):
     """Multiplies rewards in training; by default the largest becomes 1, where it is known."""
     normalize: bool
     """Whether to standardise the inputs; by default, where they are real-valued observations."""
+    normalize_rewards: bool = False
+    """Whether to shrink rewards further where returns vary by more than 1; see `Normalizer`."""
     reward_clip: Positive | None = None
     """Limits the size of rewards in training, before scaling. This can change what is best."""
     penalty_warmup: Fraction = 0.0

@@ -7,10 +7,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from pomdp_gym import POMDPEnv, POMDPVectorEnv
+from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.loading import find_model
 from pomdp_gym.memory.layers import changing_wrapper, step_cap_of
 
 from ..environments import StandIn, copier
@@ -51,13 +53,18 @@ def vectorize(
     return SyncVectorEnv([make_member] * (1 if make is None else count), autoreset_mode=autoreset)
 
 
+def has_mask(env: gym.Env[Any, Any]) -> bool:
+    model = find_model(env)
+    return model is not None and model.dynamics.mask is not None
+
+
 class _Member(gym.Wrapper[Any, Any, Any, Any]):
     """One of a batch, whose `info` is stacked in arrays and so cannot hold just anything."""
 
     def __init__(self, env: gym.Env[Any, Any], states: bool, *, borrowed: bool) -> None:
         super().__init__(env)
         self.metadata = dict(env.metadata)
-        self._kept = ("state",) if states else ()
+        self._kept = ("state",) * states + ("action_mask",) * has_mask(env)
         self._borrowed = borrowed
 
     def reset(
@@ -79,20 +86,43 @@ class _Member(gym.Wrapper[Any, Any, Any, Any]):
 class Scorekeeper(VecEnvWrapper):
     """Scores episodes by their true rewards, and passes scaled rewards on to the learner."""
 
-    def __init__(self, venv: VecEnv, settings: LearnerSettings, tally: Tally) -> None:
+    def __init__(self, venv: VecEnv, settings: LearnerSettings) -> None:
         super().__init__(venv)
-        self._tally = tally
+        self.tally = Tally(venv.num_envs, settings.discount)
         self._reward_scale = settings.reward_scale
         self._reward_clip = settings.reward_clip or np.inf
         self.penalty_weight = 1.0
 
     def reset(self) -> VecEnvObs:
-        self._tally.restart(np.ones(self.num_envs, bool))
+        self.tally.restart(np.ones(self.num_envs, bool))
         return self.venv.reset()
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        self._tally.add(rewards, dones)
+        self.tally.add(rewards, dones)
         shaped = rewards.clip(-self._reward_clip, self._reward_clip) * self._reward_scale
         shaped[shaped < 0] *= self.penalty_weight
         return observations, shaped, dones, infos
+
+
+class Normalizer(VecNormalize):
+    """Standardises inputs, and shrinks rewards until the returns have a deviation of at most 1."""
+
+    def __init__(self, env: VecEnv, settings: LearnerSettings) -> None:
+        space = env.observation_space
+        parts = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
+        keys = [key for key, part in parts.items() if isinstance(part, gym.spaces.Box)]
+        if settings.normalize and not keys:
+            raise ValueError(f"normalize=True needs inputs that are real vectors, not {space}")
+        super().__init__(
+            env,
+            norm_obs=settings.normalize,
+            norm_reward=settings.normalize_rewards,
+            gamma=settings.discount,
+            norm_obs_keys=None if "" in parts else keys,
+        )
+
+    def normalize_reward(self, reward: Array) -> Array:
+        # sb3 would also enlarge rare rewards, by a factor that changes fast once they are found.
+        deviation = max(float(self.ret_rms.var) ** 0.5, 1.0) if self.norm_reward else 1.0
+        return (reward / deviation).astype(np.float32)

@@ -16,12 +16,12 @@ WEIGHTS = "weights.safetensors"
 OPTIMIZER = "optimizer.safetensors"
 REPLAY = "replay.safetensors"
 
-_INPUT_STATISTICS = "input_statistics."
+_INPUT_STATISTICS, _RETURN_STATISTICS = "input_statistics.", "return_statistics."
 
 
 def save_algorithm(algorithm: BaseAlgorithm, folder: Path, *, with_replay: bool) -> None:
     weights = dict(algorithm.policy.state_dict())
-    for prefix, statistics in _input_statistics(algorithm).items():
+    for prefix, statistics in _running_statistics(algorithm).items():
         weights |= {prefix + name: value for name, value in vars(statistics).items()}
     save_tensors(weights, folder / WEIGHTS)
     save_optimizers([algorithm.policy.optimizer], folder)
@@ -72,18 +72,20 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def _load_weights(algorithm: BaseAlgorithm, weights: dict[str, torch.Tensor]) -> None:
-    for prefix, statistics in _input_statistics(algorithm).items():
+    for prefix, statistics in _running_statistics(algorithm).items():
         _assign(statistics, {name: weights.pop(prefix + name) for name in vars(statistics)})
     algorithm.policy.load_state_dict(weights)
 
 
-def _input_statistics(algorithm: BaseAlgorithm) -> dict[str, RunningMeanStd]:
+def _running_statistics(algorithm: BaseAlgorithm) -> dict[str, RunningMeanStd]:
     normalizer = algorithm.get_vec_normalize_env()
     if normalizer is None:
         return {}
-    if isinstance(normalizer.obs_rms, dict):
-        return {f"{_INPUT_STATISTICS}{key}.": each for key, each in normalizer.obs_rms.items()}
-    return {_INPUT_STATISTICS: normalizer.obs_rms}
+    found = {_RETURN_STATISTICS: normalizer.ret_rms} if normalizer.norm_reward else {}
+    inputs = normalizer.obs_rms if normalizer.norm_obs else {}
+    if isinstance(inputs, dict):
+        return found | {f"{_INPUT_STATISTICS}{key}.": each for key, each in inputs.items()}
+    return found | {_INPUT_STATISTICS: inputs}
 
 
 def _replay_fields(algorithm: BaseAlgorithm) -> dict[str, Any]:

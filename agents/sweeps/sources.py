@@ -16,6 +16,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from ..catalogue import LEARNER_NAMES
 from ..environments import FILE_ID
 from .description import Entry, EnvironmentEntry
 from .job import Component, Sources, checksum
@@ -83,7 +84,11 @@ class Packer:
                     value in listed or (built_in and key in _FILE_SETTINGS)
                 ):
                     packed[-1]["settings"][key] = listed.get(value) or self._add_data(value)
-        folders = [Path(name).parent.as_posix() for name, _ in named if ".py:" in name]
+        code = [name for name, _ in named]
+        if entry.name in LEARNER_NAMES and isinstance(memory := entry.settings.get("memory"), str):
+            packed[0]["settings"]["memory"] = self._import_path(memory)
+            code.append(memory)
+        folders = [Path(name).parent.as_posix() for name in code if ".py:" in name]
         return Component(**packed[0], wrappers=packed[1:], folders=[f for f in folders if f != "."])
 
     def _import_path(self, name: str) -> str:

@@ -1,19 +1,22 @@
 """The probe: how much of the belief can be read from a state."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from ..core.arrays import Floats
+from ..core.arrays import Array, Floats
 from .filters import belief_filter
+from .history import History
+from .latent import Latent
 from .layers import unaltered_model
 from .protocol import StateUpdate, check_update
 from .regression import (
     FOLDS,
     HeldOutRidge,
+    Sample,
     check_room,
     coarsened,
     held_out_means,
@@ -24,6 +27,7 @@ from .trajectories import SamplingPolicy, Trajectory, given_or_sampled
 
 BLOCK_NUMBERS = 2**21
 """Beliefs are predicted a few states at a time: about this many probabilities."""
+_MOST_RANDOM_UNITS = 256
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,20 @@ class BeliefProbe:
     Attributes:
         r_squared: by the better of a table of the state's values and a linear map.
         linear_r_squared: by the linear map; None past 3,000 features.
+        controls: `r_squared` on the same episodes for states that have learned nothing: the "last
+            step", a "random network" and, for a learner's encoder, its "untrained" self.
     """
 
     r_squared: float
     linear_r_squared: float | None
     steps: int
+    controls: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
         linear = "" if self.linear_r_squared is None else f", {self.linear_r_squared:.3f} linearly"
-        return f"explains {self.r_squared:.3f} of the belief{linear} ({self.steps:,} steps)"
+        score = f"explains {self.r_squared:.3f} of the belief{linear} ({self.steps:,} steps)"
+        controls = ", ".join(f"{name} {value:.3f}" for name, value in self.controls.items())
+        return score + (controls and f"; controls: {controls}")
 
 
 def belief_probe(
@@ -61,7 +70,39 @@ def belief_probe(
     steps, width = sum(len(episode.actions) for episode in played), flatdim(reference.space)
     block = min(width, max(1, BLOCK_NUMBERS // steps))
     check_room(update, steps, steps * (5 * width + 100 * block))
-    sample, beliefs = sample_features(update, played), sample_features(reference, played).features
+    beliefs = sample_features(reference, played).features
+    score = _explained(sample_features(update, played), beliefs, block)
+    controls = {
+        name: _explained(sample_features(control, played), beliefs, block)[0]
+        for name, control in _controls(update, env, flatdim(update.space)).items()
+    }
+    return BeliefProbe(*score, steps, controls)
+
+
+def _controls(update: Any, env: Any, width: int) -> dict[str, StateUpdate[Any]]:
+    """None is much wider than the state, so that there is room for it too."""
+    controls = {"untrained": update.untrained()} if hasattr(update, "untrained") else {}
+    model = unaltered_model(env)
+    last = History(model.observation_space, model.action_space, 1)
+    inputs = flatdim(last.space)
+    units = min(width, _MOST_RANDOM_UNITS)
+    weights = np.random.default_rng(0).normal(size=(units, units + inputs))
+    weights /= np.sqrt([units] * units + [inputs] * inputs)
+
+    def network(latent: Any, action: Any, observation: Any) -> Floats:
+        if latent is None:
+            latent, step = np.zeros(units), last.initial(observation)
+        else:
+            step = last.update(np.zeros(0), action, observation)
+        return np.asarray(np.tanh(weights @ np.concatenate([latent, np.arcsinh(step)])))
+
+    controls["random network"] = Latent(network, model.observation_space)
+    return controls | ({"last step": last} if inputs <= max(width, _MOST_RANDOM_UNITS) else {})
+
+
+def _explained(sample: Sample, beliefs: Array, block: int) -> tuple[float, float | None]:
+    """The best share of the variance, and the linear map's."""
+    width = beliefs.shape[1]
     groupings = number_rows(coarsened(sample.features)), number_rows(sample.features)
     ridge = HeldOutRidge(sample.features, sample.folds)
 
@@ -81,4 +122,4 @@ def belief_probe(
         raise ValueError("the belief never changes in these episodes; use a policy that observes")
     explained = 1 - errors / errors[0, 0]
     linear = float(explained[1:, 0].max()) if len(explained) > 1 else None
-    return BeliefProbe(float(explained.ravel()[1:].max()), linear, steps)
+    return float(explained.ravel()[1:].max()), linear

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, cast
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +17,16 @@ from .inputs import check_distribution
 from .layers import step_cap_of
 from .protocol import Seedable, StateUpdate
 
-SamplingPolicy: TypeAlias = Sequence[float] | Callable[[Any], Any] | None
+
+class Acting(Protocol):
+    """An agent, which keeps its own memory of the episode."""
+
+    def reset(self, seed: int | None = None) -> None: ...
+
+    def act(self, observation: Any) -> Any: ...
+
+
+SamplingPolicy: TypeAlias = Sequence[float] | Callable[[Any], Any] | Acting | None
 
 
 class _Episode(NamedTuple):
@@ -51,8 +60,8 @@ def sample_episodes(
     """Play a number of episodes, or as many as fill a number of steps.
 
     Args:
-        policy: the probability of each action, or a function from the latest observation to an
-            action; by default uniformly random.
+        policy: the probability of each action, a function from the latest observation to an
+            action, or an agent; by default uniformly random.
     """
     if not isinstance(env, gym.Env):
         raise ValueError(f"episodes are sampled from a single environment, not {env!r}")
@@ -60,19 +69,20 @@ def sample_episodes(
         raise ValueError("give either a number of episodes or a number of steps")
     episodes_left = np.inf if episodes is None else check_integer("episodes", episodes, 1)
     steps_left = np.inf if steps is None else check_integer("steps", steps, 1)
-    choose = policy if callable(policy) else _blind_policy(env.action_space, policy, seed)
+    choose = _chooser(env.action_space, policy, seed)
     longest = LONGEST_UNCAPPED if steps is None and step_cap_of(env) is None else None
     played: list[Trajectory] = []
     while len(played) < episodes_left and steps_left:
-        observations = [env.reset(seed=None if played else seed)[0]]
-        actions: list[Any] = []
-        rewards = []
+        observation, info = env.reset(seed=None if played else seed)
+        observations, actions, rewards = [observation], list[Any](), []
+        if hasattr(policy, "act"):
+            cast(Acting, policy).reset(seed=seed_word(seed, f"policy of episode {len(played)}"))
         terminated = truncated = False
         while not (terminated or truncated) and steps_left:
             if len(actions) == longest:
                 raise endless_episode(env)
-            actions.append(choose(observations[-1]))
-            observation, reward, terminated, truncated, _ = env.step(actions[-1])
+            actions.append(choose(observation, info))
+            observation, reward, terminated, truncated, info = env.step(actions[-1])
             observations.append(observation)
             rewards.append(float(reward))
             steps_left -= 1
@@ -141,6 +151,21 @@ def symbol_rows(name: str, elements: Sequence[Any], alternative: str) -> Integer
             f"{elements[-1]!r}; {alternative}"
         )
     return rows.astype(np.int64)
+
+
+def _chooser(space: gym.Space[Any], policy: Any, seed: int) -> Callable[[Any, dict[str, Any]], Any]:
+    """A function from an observation and its `info` to an action."""
+
+    def ask_agent(observation: Any, info: dict[str, Any]) -> Any:
+        if getattr(policy, "privileged", False):
+            observation = {"observation": observation, "state": info["state"]}
+        mask = {"action_mask": info["action_mask"]} if "action_mask" in info else {}
+        return policy.act(observation, **mask)
+
+    if hasattr(policy, "act"):
+        return ask_agent
+    choose = policy if callable(policy) else _blind_policy(space, policy, seed)
+    return lambda observation, _: choose(observation)
 
 
 def _blind_policy(space: gym.Space[Any], shares: Any, seed: int) -> Callable[[Any], Any]:

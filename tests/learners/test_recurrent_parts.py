@@ -8,39 +8,60 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 
 import pomdp_agents
 from pomdp_agents.learners.drqn import DRQN, lambda_returns
-from pomdp_agents.learners.lstm_ppo import UnrolledPolicy
 from pomdp_agents.learners.sequence_replay import Places, SequenceReplay, Sequences
 from pomdp_agents.networks.extractors import ImageFront
+from pomdp_agents.networks.memory import LSTM
 from pomdp_gym.memory import History
 
 
 @pytest.mark.parametrize(("steps", "start_probability"), [(1, 0.5), (9, 0), (9, 0.3), (9, 1)])
 def test_unrolling_gives_sb3_contribs_outputs_and_gradients(steps, start_probability):
     torch.manual_seed(0)
-    lstm, features = torch.nn.LSTM(3, 5), torch.randn(6 * steps, 3)
-    state = torch.randn(1, 6, 5), torch.randn(1, 6, 5)
-    starts = (torch.rand(6 * steps) < start_probability).float()
-    results = []
-    for policy in (UnrolledPolicy, RecurrentActorCriticPolicy):
-        outputs, last = policy._process_sequence(features, state, starts, lstm)
-        gradients = torch.autograd.grad(outputs.square().sum(), list(lstm.parameters()))
-        results.append([outputs, *last, *gradients])
-    torch.testing.assert_close(*results)
-
-
-def test_minibatches_reproduce_what_the_rollout_saw():
-    agent = pomdp_agents.make(
-        "recurrent-ppo", "pomdp/Tiger-v0", seed=0, envs=8, learning_rate=1e-30
+    lstm, theirs, features = LSTM(3, 5), torch.nn.LSTM(3, 5), torch.randn(6, steps, 3)
+    theirs.load_state_dict(lstm.state_dict())
+    state, starts = torch.randn(6, 10), torch.rand(6, steps) < start_probability
+    outputs, last = lstm(features.transpose(0, 1), state, starts.T)
+    wanted, wanted_last = RecurrentActorCriticPolicy._process_sequence(
+        features, state[None].chunk(2, 2), starts.float(), theirs
     )
+    torch.testing.assert_close(outputs.transpose(0, 1).flatten(0, 1), wanted)
+    torch.testing.assert_close(last, torch.cat(wanted_last, 2)[0])
+    torch.testing.assert_close(
+        torch.autograd.grad(outputs.square().sum(), list(lstm.parameters())),
+        torch.autograd.grad(wanted.square().sum(), list(theirs.parameters())),
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "memory"),
+    [("Tiger", "lstm"), ("Tiger", "transformer"), ("Battleship", "lru"), ("LightDark2D", "gru")],
+)
+def test_minibatches_reproduce_what_the_rollout_saw(task, memory):
+    settings = {"envs": 8, "learning_rate": 1e-30, "memory": memory, "normalize": False}
+    agent = pomdp_agents.make("recurrent-ppo", task, seed=0, epochs=1, **settings)
     algorithm = agent.learn(2 * 8 * agent.options.rollout_steps).algorithm
     batches = list(algorithm.rollout_buffer.get(algorithm.batch_size))
     assert sum(len(batch.returns) for batch in batches) == 8 * agent.options.rollout_steps
     for batch in batches:
         values, log_probabilities, _ = algorithm.policy.evaluate_actions(
-            batch.observations, batch.actions.flatten(), batch.lstm_states, batch.episode_starts
+            batch.observations, batch.actions.squeeze(1)
         )
-        torch.testing.assert_close(values.flatten(), batch.old_values)
+        torch.testing.assert_close(values, batch.old_values)
         torch.testing.assert_close(log_probabilities, batch.old_log_prob)
+
+
+def test_a_truncated_episode_bootstraps_from_its_last_observation():
+    env = gym.make("pomdp/TMaze-v0", max_episode_steps=2)
+    settings = {"envs": 4, "rollout_steps": 2, "learning_rate": 1e-30, "previous_action": False}
+    algorithm = pomdp_agents.make("recurrent-ppo", env, seed=0, **settings).learn(8).algorithm
+    buffer = algorithm.rollout_buffer
+    for lane in range(4):
+        cue = int(buffer.observations[0, lane].argmax())
+        env.reset(options={"state": 12 * cue})
+        seen = [cue, *(env.step(int(action))[0] for action in buffer.actions[:, lane, 0])]
+        starts = torch.tensor([[True], [False], [False]])
+        values, _ = algorithm.policy.critic(torch.eye(5)[seen], None, starts)
+        assert buffer.rewards[1, lane] == pytest.approx(0.99 * values[2].item(), abs=1e-5)
 
 
 def filled_replay(capacity, steps):
@@ -71,7 +92,7 @@ def test_a_full_replay_gives_only_rows_that_it_still_holds():
 
 def test_lambda_returns_by_hand():
     rewards, ended = np.array([[1.0], [2], [3], [0]]), np.array([[0], [1], [0], [0]], bool)
-    batch = Sequences(None, None, None, rewards, ended, None)
+    batch = Sequences(None, None, None, rewards, ended, None, None)
     returns = lambda_returns(batch, np.array([[10.0], [20], [30]]), np.full((3, 1), 0.25), 0.5)
     assert returns.ravel().tolist() == [1 + 0.5 * (0.75 * 10 + 0.25 * 2), 2, 3 + 0.5 * 30]
 

@@ -44,7 +44,7 @@ def test_the_gru_is_torchs_within_each_episode():
     inputs, state = torch.randn(6, 2, 3), torch.randn(2, 5)
     starts = (torch.arange(6) == 4)[:, None].expand(6, 2)
     wanted = torch.cat([theirs(inputs[:4], state[None])[0], theirs(inputs[4:])[0]])
-    torch.testing.assert_close(ours(inputs, state, starts), wanted)
+    torch.testing.assert_close(ours(inputs, state, starts)[0], wanted)
 
 
 def test_the_rssm_samples_its_posterior_and_passes_gradients_straight_through():

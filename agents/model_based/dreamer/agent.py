@@ -1,14 +1,30 @@
 """The Dreamer agent."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from ...networks.optimizers import LaProp, optimizer_step
 from ..agent import ModelBased
+from ..latentplan.encoder import Encoder
 from ..replay import Rows
 from .behaviour import ActorCritic
 from .settings import DreamerSettings
 from .world import WorldModel
+
+
+class _Filter(nn.Module):
+    """The world model, with the median of each latent in place of a draw."""
+
+    def __init__(self, world: WorldModel, latents: int) -> None:
+        super().__init__()
+        self.world, self.size, self._latents = world, world.rssm.size, latents
+
+    @torch.no_grad()
+    def observe(self, state: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
+        median = torch.full((1, len(rows), self._latents), 0.5)
+        return self.world.observe(state, actions[None], rows[None], first[None], median)[0][0]
 
 
 class Dreamer(ModelBased[DreamerSettings]):
@@ -30,6 +46,12 @@ class Dreamer(ModelBased[DreamerSettings]):
             for network in part.children()
         ]
         self.optimizers = [LaProp(groups)]
+
+    @property
+    def encoder(self) -> Encoder:
+        """The model's state, for `LatentObservation`, `markov_check` and `belief_probe`."""
+        model: Any = _Filter(self.world, self.options.latents)
+        return Encoder(model, self.observations, self.actions)
 
     def observe(
         self,

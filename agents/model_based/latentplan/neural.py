@@ -86,7 +86,7 @@ class NeuralModel(NetworkModel):
         # The last input is 1 where the observations are withheld.
         inputs = functional.pad(functional.pad(taken, (0, self.emission.size)), (0, 1), value=1.0)
         start = beliefs[starts, :, : self._units].flatten(0, 1)
-        rolled: Tensor = self.gru(self.embed(inputs), start, ~valid)
+        rolled: Tensor = self.gru(self.embed(inputs), start, ~valid)[0]
         inferred = beliefs.detach()[times, :, : self._units].flatten(1, 2)
         return ((rolled - inferred).square().mean(-1) * valid.cumprod(0)).mean()
 
@@ -103,7 +103,7 @@ class NeuralModel(NetworkModel):
     ) -> Tensor:
         """The beliefs after each of some steps."""
         inputs = functional.pad(torch.cat([taken * ~first[..., None], seen], -1), (0, 1))
-        parts = [self.gru(self.embed(inputs), start[:, : self._units], first, noise)]
+        parts = [self.gru(self.embed(inputs), start[:, : self._units], first, noise)[0]]
         if self.options.clock:
             parts.append(_counted(start[:, self._units].detach(), first))
         if self._traces:

@@ -1,0 +1,134 @@
+"""What the learners with a memory module share: choosing it, and showing what it remembers."""
+
+import copy
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.utils import obs_as_tensor
+from torch import Tensor
+
+from pomdp_gym.core.arrays import Array
+from pomdp_gym.core.checks import unknown_name
+
+from ..environments import EnvSource
+from ..networks.protocol import MEMORIES, MemoryClass
+from ..settings import Count, Positive
+from ..storage import Manifest
+from ..user_code import import_thing, importable
+from .inputs import MemoryInputs, recent
+from .learner import Learner
+from .settings import LearnerSettings
+
+
+class RecurrentSettings(LearnerSettings):
+    learning_rate: Positive = 2e-3
+    layers: tuple[Count, ...] = (64,)
+    """After the memory."""
+    memory: str = "lstm"
+    """A built-in module's name; or the `module:Class` of the user's, which loading never imports."""
+    lstm_size: Count = 64
+    """The width of the memory, whichever it is."""
+    previous_action: bool = True
+
+
+R = TypeVar("R", bound=RecurrentSettings)
+
+
+class RecurrentLearner(Learner[R]):
+    """Its memory module reads each observation and the action before it."""
+
+    def __init__(self, env: EnvSource, /, *, memory: Any = "lstm", **arguments: Any) -> None:
+        self.memory_class = find_memory(memory)
+        super().__init__(env, memory=memory_name(self.memory_class), **arguments)
+
+    @abstractmethod
+    def remembering_parts(self, policy: Any) -> tuple[Any, Any]:
+        """The feature extractor and the memory module by which an sb3 policy acts."""
+
+    @property
+    def encoder(self) -> "Encoder":
+        """The memory's outputs, for `LatentObservation`, `markov_check` and `belief_probe`."""
+        return Encoder(self)
+
+    def make_inputs(self) -> MemoryInputs:
+        return recent(self.env, 1, actions=self.options.previous_action)
+
+    @classmethod
+    def restore(cls, folder: Path, manifest: Manifest, env: EnvSource | None) -> Self:
+        memory = manifest.settings.get("memory")
+        if isinstance(memory, str) and memory not in MEMORIES:
+            raise ValueError(
+                f"{folder} was saved with the memory {memory}, and loading imports no code; give it "
+                "by load(folder, memory=Class), or by --set memory=file.py:Class"
+            )
+        return super().restore(folder, manifest, env)
+
+
+def find_memory(given: Any) -> MemoryClass:
+    if isinstance(given, str) and ":" in given:
+        given = import_thing(importable(given))
+    elif isinstance(given, str):
+        if given not in MEMORIES:
+            message = unknown_name("memory", given, MEMORIES)
+            raise ValueError(f"{message}, or your own as a class or file.py:Class")
+        given = MEMORIES[given]
+    if not callable(given) or isinstance(given, torch.nn.Module):
+        raise ValueError(f"memory must be a name, a class or file.py:Class, not {given!r:.80}")
+    found: MemoryClass = given
+    return found
+
+
+def memory_name(memory: MemoryClass) -> str:
+    made = getattr(memory, "func", memory)
+    own = f"{made.__module__}:{getattr(made, '__qualname__', type(made).__name__)}"
+    return next((name for name, each in MEMORIES.items() if each is memory), own)
+
+
+class Remembered(NamedTuple):
+    output: Array
+    state: Tensor
+
+
+class Encoder:
+    """A learner's memory as it is now, on the CPU. Further training does not change it."""
+
+    def __init__(self, agent: RecurrentLearner[Any]) -> None:
+        self.space = Box(-np.inf, np.inf, (agent.options.lstm_size,))
+        self._agent, self._step = agent, agent.make_inputs().update
+        parts = copy.deepcopy(agent.remembering_parts(agent.algorithm.policy))
+        self._front, self._memory = (part.cpu().eval() for part in parts)
+        self._normalizer = copy.deepcopy(agent.algorithm.get_vec_normalize_env())
+
+    def untrained(self) -> Self:
+        """The same networks before any training, which `belief_probe` scores as a control."""
+        twin = copy.copy(self)
+        parts = self._agent.remembering_parts(self._agent.new_algorithm(1).policy)
+        twin._front, twin._memory = (part.cpu().eval() for part in parts)
+        return twin
+
+    def initial(self, observation: Any) -> Remembered:
+        return self._remember(self._step.initial(observation), None)
+
+    def update(self, state: Remembered, action: Any, observation: Any) -> Remembered:
+        # A history of one step keeps nothing of the one before.
+        return self._remember(self._step.update(np.zeros(0), action, observation), state.state)
+
+    def features(self, state: Remembered) -> Array:
+        return state.output.copy()
+
+    @torch.no_grad()
+    def _remember(self, step: Array, state: Tensor | None) -> Remembered:
+        inputs = self._agent.complete(step[None])
+        if self._normalizer is not None:
+            inputs = self._normalizer.normalize_obs(inputs)
+        tensors = obs_as_tensor(inputs, torch.device("cpu"))
+        features = self._front(preprocess_obs(tensors, self._agent.algorithm.observation_space))
+        start = torch.tensor([[state is None]])
+        state = self._memory.initial_state(1) if state is None else state
+        outputs, state = self._memory(features[None], state, start)
+        return Remembered(outputs[0, 0].numpy(), state)
