@@ -102,9 +102,12 @@ class DRQN(ExploringDQN):
             replays whole episodes, a window an update, carrying the state on.
         window: the steps of a sequence that are learned from.
         burn_in: in the random scheme, steps before the window that only warm the state up.
-        td_lambda: the λ of Watkins's Q(λ) within a window.
+        td_lambda: the λ of the returns within a window.
         action_gap: the α of advantage learning (Bellemare et al., 2016). It widens the lead of the
             best action by 1 / (1 − α), which matters where a wasted step costs almost nothing.
+        cut_traces: if true, a return ends at an action that the network would not take, as in
+            Watkins's Q(λ). Near-ties then cut most returns short. If false, it goes on, corrected
+            by that action's regret (Harutyunyan et al., 2016).
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpLstmPolicy": RecurrentQPolicy}
@@ -118,10 +121,11 @@ class DRQN(ExploringDQN):
         burn_in: int = 0,
         td_lambda: float = 0.0,
         action_gap: float = 0.0,
+        cut_traces: bool = True,
         **arguments: Any,
     ) -> None:
         self.scheme, self.window, self.burn_in = scheme, window, burn_in
-        self.td_lambda, self.action_gap = td_lambda, action_gap
+        self.td_lambda, self.action_gap, self.cut_traces = td_lambda, action_gap, cut_traces
         self._lanes: Places | None = None
         self._carried: list[Any] = [None, None]
         self._acting_state: Any = None
@@ -199,13 +203,16 @@ class DRQN(ExploringDQN):
             choices = torch.cat([values[1:], last_values]).where(batch.allowed[1:], -torch.inf)
             best = choices.argmax(dim=2, keepdim=True)
             next_values = torch.cat([targets[1:], last_targets]).gather(2, best).squeeze(2)
-        # A return is followed only as far as the stored actions are those the network would take.
-        followed = (best.squeeze(2) == batch.actions[1:]).cpu().numpy() & batch.acted[1:]
-        blends = self.td_lambda * followed
-        returns = lambda_returns(batch, next_values.cpu().numpy(), blends, self.gamma)
         actions = batch.actions[:-1, :, None]
         highest = targets.where(batch.allowed[:-1], -torch.inf).amax(dim=2)
         regrets = highest - targets.gather(2, actions).squeeze(2)
+        if self.cut_traces:
+            followed, refunds = (best.squeeze(2) == batch.actions[1:]).cpu().numpy(), 0.0
+        else:
+            # The network's gaps are the true ones, widened by 1 / (1 − α).
+            followed, refunds = True, (1 - self.action_gap) * regrets.cpu().numpy()
+        blends = self.td_lambda * (followed & batch.acted[1:])
+        returns = lambda_returns(batch, next_values.cpu().numpy(), blends, self.gamma, refunds)
         wanted = values.new_tensor(returns) - self.action_gap * regrets
         errors = (values.gather(2, actions).squeeze(2) - wanted) * values.new_tensor(counted)
         carried = [online_state.detach(), target_state]
@@ -227,11 +234,17 @@ class DRQN(ExploringDQN):
         return result
 
 
-def lambda_returns(batch: Sequences, next_values: Array, blends: Array, discount: float) -> Array:
-    """[steps − 1, sequences] Targets that blend each next value with the next step's target."""
-    returns = np.empty_like(next_values)
+def lambda_returns(
+    batch: Sequences, next_values: Array, blends: Array, discount: float, refunds: Any = 0.0
+) -> Array:
+    """[steps − 1, sequences] Targets that blend each next value with the next step's target.
+
+    `refunds` is what each step's action lost against the best, which earlier steps do not pay for.
+    """
+    returns, refunds = np.empty_like(next_values), np.broadcast_to(refunds, next_values.shape)
     later = next_values[-1]
     for step in reversed(range(len(returns))):
         future = (1 - blends[step]) * next_values[step] + blends[step] * later
-        later = returns[step] = batch.rewards[step] + discount * ~batch.terminated[step] * future
+        returns[step] = batch.rewards[step] + discount * ~batch.terminated[step] * future
+        later = returns[step] + refunds[step]
     return returns

@@ -15,16 +15,18 @@ from .training_env import has_mask
 
 
 class DRQNSettings(RecurrentSettings, OffPolicySettings):
-    """See `DRQN` for the scheme, window, burn-in, λ and action gap."""
+    """See `DRQN` for the scheme, window, burn-in, λ, action gap and cut traces."""
 
     envs: Count = 32
-    scheme: Literal["random", "sequential"] = "random"
-    batch_size: Count = 32
+    longest_repeat: Count = 20
+    scheme: Literal["random", "sequential"] = "sequential"
+    batch_size: Count = 24
     """Sequences an update."""
     window: Count = 16
     burn_in: Natural = 8
-    td_lambda: Fraction = 0.8
-    action_gap: Fraction = 0.5
+    td_lambda: Fraction = 0.9
+    action_gap: Fraction = 0.8
+    cut_traces: bool = False
 
 
 class DRQNAgent(RecurrentLearner[DRQNSettings], OffPolicyLearner[DRQNSettings]):
@@ -32,6 +34,7 @@ class DRQNAgent(RecurrentLearner[DRQNSettings], OffPolicyLearner[DRQNSettings]):
 
     name = "drqn"
     settings_class = DRQNSettings
+    unsaved_settings = OffPolicyLearner.unsaved_settings | {"cut_traces": True}
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
         options = self.options
@@ -43,6 +46,7 @@ class DRQNAgent(RecurrentLearner[DRQNSettings], OffPolicyLearner[DRQNSettings]):
             burn_in=options.burn_in,
             td_lambda=options.td_lambda,
             action_gap=options.action_gap,
+            cut_traces=options.cut_traces,
             batch_size=options.batch_size,
             replay_buffer_kwargs={"masked": has_mask(self.env)},
             **self.dqn_arguments(env, 1, memory=self.memory_class, lstm_size=options.lstm_size)

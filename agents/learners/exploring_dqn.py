@@ -72,23 +72,41 @@ class ExploringDQN(DQN):
             self._repeats_left[setting_out] = np.minimum(lengths, self.longest_repeat)
         exploring = self._repeats_left > 0
         self._repeats_left -= exploring
-        actions = np.where(exploring, self._repeated, self.best_actions(allowed))
+        best = self.best_actions(allowed)
+        actions = np.where(exploring, self._repeated, best)
+        self._strayed = actions != best
         return actions, actions
 
 
 class StackDQN(ExploringDQN):
-    def __init__(self, *arguments: Any, double: bool, action_gap: float, **keywords: Any) -> None:
-        self.double, self.action_gap = double, action_gap
+    """Double DQN with sb3's n-step returns.
+
+    Args:
+        cut_traces: whether a return ends before an exploring action, so that it can be long and
+            still value the greedy policy.
+        action_gap: the α of advantage learning; see `DRQN`.
+    """
+
+    def __init__(
+        self, *arguments: Any, cut_traces: bool, action_gap: float, **keywords: Any
+    ) -> None:
+        self.cut_traces, self.action_gap = cut_traces, action_gap
         super().__init__(*arguments, **keywords)
 
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+        if self.cut_traces:
+            # sb3 ends an n-step return at a timeout, and bootstraps there.
+            last = replay_buffer.pos - 1
+            replay_buffer.timeouts[last, self._strayed & (replay_buffer.dones[last] == 0)] = 1
+        super()._store_transition(replay_buffer, *transition)
+
     def loss(self, batch_size: int) -> torch.Tensor:
-        batch = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+        replay: Any = self.replay_buffer
+        batch = replay.sample(batch_size, env=self._vec_normalize_env)
         with torch.no_grad():
             both = torch.cat([batch.observations, batch.next_observations])
             targets, next_targets = self.q_net_target(both).chunk(2)
-            best = (self.q_net(batch.next_observations) if self.double else next_targets).argmax(
-                dim=1, keepdim=True
-            )
+            best = self.q_net(batch.next_observations).argmax(dim=1, keepdim=True)
             discounts = self.gamma if batch.discounts is None else batch.discounts
             returns = batch.rewards + (1 - batch.dones) * discounts * next_targets.gather(1, best)
             regrets = targets.amax(dim=1, keepdim=True) - targets.gather(1, batch.actions)

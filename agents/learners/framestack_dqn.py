@@ -9,45 +9,53 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from pomdp_gym.memory import History
+
 from ..networks.extractors import front_for
 from ..settings import Count, Fraction, Natural, Positive
 from .acting import Scored
 from .exploring_dqn import StackDQN
-from .inputs import Representation, recent
+from .inputs import Differences, MemoryInputs, Representation
 from .learner import Learner
 from .settings import LearnerSettings
 
-_DEFAULT_REPLAY_STEPS = 200_000
+_DEFAULT_REPLAY_STEPS = 50_000
 _DEFAULT_REPLAY_BYTES = 2 * 2**30
 
 
 class OffPolicySettings(LearnerSettings):
-    envs: Count = 16
+    normalize_rewards: bool = True
+    envs: Count = 32
     """One update follows each step of all of them."""
     updates: Count = 1
     """Gradient steps for each step of the batch of environments."""
     replay_steps: Count | None = None
-    """By default 200,000, or as many as fit in 2 GB."""
+    """By default 50,000, or as many as fit in 2 GB."""
     warmup_steps: Natural = 2000
     """Random steps before the first update."""
-    target_period: Count = 2000
+    target_period: Count = 640
     """Environment steps between copies to the target network."""
-    exploration_fraction: Positive = 0.3
+    exploration_fraction: Positive = 0.2
     """The part of the run over which ε falls from 1 to `final_epsilon`."""
-    final_epsilon: Fraction = 0.05
+    final_epsilon: Fraction = 0.02
     longest_repeat: Count = 1
     """How many times a random action may be repeated; see `ExploringDQN`."""
 
 
 class FrameStackDQNSettings(OffPolicySettings):
+    """See `StackDQN` for the cut traces and the action gap."""
+
+    learning_rate: Positive = 2e-3
     stack: Count = 8
     """How many observations the network sees."""
     actions: bool = True
     """Whether it also sees the action before each."""
+    differences: bool = True
+    """Whether real observations that are normalised are shown as `Differences`."""
     batch_size: Count = 128
-    n_step: Count = 1
-    double: bool = False
-    action_gap: Fraction = 0.0
+    n_step: Count = 16
+    cut_traces: bool = True
+    action_gap: Fraction = 0.5
 
 
 Q = TypeVar("Q", bound=OffPolicySettings)
@@ -98,13 +106,22 @@ class OffPolicyLearner(Learner[Q]):
 
 
 class FrameStackDQNAgent(OffPolicyLearner[FrameStackDQNSettings]):
-    """sb3's DQN, with n-step returns. With `stack=1, actions=False` it has no memory."""
+    """`StackDQN` on a history. With `stack=1, actions=False` it has no memory."""
 
     name = "framestack-dqn"
     settings_class = FrameStackDQNSettings
+    unsaved_settings = Learner.unsaved_settings | {
+        "differences": False,
+        "cut_traces": False,
+        "action_gap": 0,
+    }
 
     def make_inputs(self) -> Representation:
-        return recent(self.env, self.options.stack, actions=self.options.actions)
+        options, space = self.options, self.env.observation_space
+        history = History(space, self.env.action_space, options.stack, options.actions)
+        if options.differences and options.normalize and isinstance(space, gym.spaces.Box):
+            return MemoryInputs(self.env, Differences(history, space.low.size))
+        return MemoryInputs(self.env, history)
 
     def make_algorithm(self, env: VecEnv, **common: Any) -> BaseAlgorithm:
         options = self.options
@@ -114,7 +131,7 @@ class FrameStackDQNAgent(OffPolicyLearner[FrameStackDQNSettings]):
             env,
             batch_size=options.batch_size,
             n_steps=options.n_step,
-            double=options.double,
+            cut_traces=options.cut_traces,
             action_gap=options.action_gap,
             **arguments,
         )

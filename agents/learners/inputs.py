@@ -1,11 +1,13 @@
 """What a learner's network is shown: the same in training, through a wrapper, and in acting."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from pomdp_gym.core.arrays import Integers
+from pomdp_gym.core.arrays import Array, Integers
 from pomdp_gym.memory import History, StateUpdate
 from pomdp_gym.memory.batches import make_batch
 from pomdp_gym.memory.protocol import Seedable, StateBatch
@@ -38,6 +40,40 @@ def recent(env: gym.Env[Any, Any], length: int, *, actions: bool) -> MemoryInput
     return MemoryInputs(
         env, History(env.observation_space, env.action_space, length, actions=actions)
     )
+
+
+class Differences:
+    """A history of real vectors in which each but the newest is given as its change to the next.
+
+    Successive readings are nearly equal, so a network is slow to find a velocity in them. Their
+    differences, once standardised, show it at full size.
+    """
+
+    def __init__(self, history: History, reading_size: int) -> None:
+        self.space = gym.spaces.Box(-np.inf, np.inf, history.space.shape)
+        self.initial, self.update = history.initial, history.update
+        self._history, self._size = history, reading_size
+
+    def features(self, state: Array) -> Array:
+        slots, size = state.reshape(*state.shape[:-1], self._history.length, -1).copy(), self._size
+        # The flag after a reading is 0 in the padding before an episode.
+        present = slots[..., :-1, size : size + 1]
+        slots[..., :-1, :size] = np.diff(slots[..., :size], axis=-2) * present
+        return slots.reshape(state.shape)
+
+    def batch(self, count: int) -> StateBatch:
+        return _Shown(self._history.batch(count), self.features)
+
+
+class _Shown:
+    """A batch whose features pass through a function."""
+
+    def __init__(self, batch: StateBatch, show: Callable[[Array], Array]) -> None:
+        self.restart, self.advance, self.state = batch.restart, batch.advance, batch.state
+        self._batch, self._show = batch, show
+
+    def features(self, which: Integers) -> Array:
+        return self._show(self._batch.features(which))
 
 
 class StateInputs:

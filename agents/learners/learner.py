@@ -1,10 +1,11 @@
 """What the sb3 learners share: training on a vector environment, acting, and saving."""
 
 import copy
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -24,6 +25,7 @@ from pomdp_gym.wrappers import PrivilegedObservation
 
 from ..batching import unstack
 from ..environments import EnvSource, StandIn, batch_width, make_env
+from ..storage import Manifest
 from . import weights
 from .acting import FlatActions, PolicyState, Scored
 from .inputs import Representation
@@ -46,6 +48,8 @@ class Learner(Trainable[S]):
     action_spaces: ClassVar[tuple[type, ...]] = (Discrete, MultiDiscrete, MultiBinary, Box)
     has_stochastic_policy: ClassVar[bool] = False
     has_privileged_critic: ClassVar[bool] = False
+    unsaved_settings: ClassVar[dict[str, Any]] = {"normalize_rewards": False}
+    """How release 0.1.0 behaved, in the settings that its folders lack."""
 
     def __init__(self, env: EnvSource, /, **arguments: Any) -> None:
         env = make_env(env)
@@ -138,6 +142,11 @@ class Learner(Trainable[S]):
     def save_files(self, folder: Path) -> None:
         weights.save_algorithm(self.algorithm, folder, with_replay=self.steps_left > 0)
         super().save_files(folder)
+
+    @classmethod
+    def restore(cls, folder: Path, manifest: Manifest, env: EnvSource | None) -> Self:
+        settings = cls.unsaved_settings | manifest.settings
+        return super().restore(folder, dataclasses.replace(manifest, settings=settings), env)
 
     def load_files(self, folder: Path, steps: int) -> None:
         weights.load_algorithm(self.algorithm, folder)

@@ -26,11 +26,12 @@ from .settings import LearnerSettings
 
 
 class RecurrentSettings(LearnerSettings):
-    learning_rate: Positive = 2e-3
+    normalize_rewards: bool = True
+    learning_rate: Positive = 3e-3
     layers: tuple[Count, ...] = (64,)
     """After the memory."""
     memory: str = "lstm"
-    """A built-in module's name; or the `module:Class` of the user's, which loading never imports."""
+    """A built-in module's name, or the user's `module:Class`, which loading never imports."""
     lstm_size: Count = 64
     """The width of the memory, whichever it is."""
     previous_action: bool = True
@@ -63,8 +64,8 @@ class RecurrentLearner(Learner[R]):
         memory = manifest.settings.get("memory")
         if isinstance(memory, str) and memory not in MEMORIES:
             raise ValueError(
-                f"{folder} was saved with the memory {memory}, and loading imports no code; give it "
-                "by load(folder, memory=Class), or by --set memory=file.py:Class"
+                f"{folder} was saved with the memory {memory}, and loading imports no code; "
+                "give it by load(folder, memory=Class), or by --set memory=file.py:Class"
             )
         return super().restore(folder, manifest, env)
 

@@ -88,6 +88,9 @@ class LearnerSettings(RunSettings):
 @functools.cache
 def _tuned() -> dict[str, dict[str, dict[str, Any]]]:
     tuned = tomllib.loads(resources.files(__package__).joinpath("tuned.toml").read_text("utf-8"))
-    for env_id, relative in tuned.pop("relatives").items():
+    relatives, shared = tuned.pop("relatives"), tuned.pop("shared")
+    for agents in tuned.values():
+        agents.update({name: shared.get(name, {}) | table for name, table in agents.items()})
+    for env_id, relative in relatives.items():
         tuned[env_id] = tuned[relative] | tuned.get(env_id, {})
     return tuned

@@ -2,8 +2,8 @@
 
 `Memory(input_size, hidden_size)` has `initial_state(batch)`, which is [batch, any size], and
 `forward(inputs, state, episode_start)`, which gives the outputs and the state after the last step.
-Inputs are [time, batch, input], outputs [time, batch, hidden], and `episode_start` is [time, batch],
-true where all that came before must be forgotten.
+Inputs are [time, batch, input] and outputs [time, batch, hidden]. `episode_start`, [time, batch],
+is true where all that came before must be forgotten.
 """
 
 import math
@@ -52,8 +52,8 @@ class GRU(nn.Module):
 class LSTM(nn.LSTM):
     """Torch's LSTM, whose state is its output and then its cell.
 
-    With torch's initial weights the inputs are faint and the state halves at every step, so an early
-    cue never reaches the loss. Here the units start with a range of time scales (Tallec and
+    With torch's initial weights the inputs are faint and the state halves at every step, so an
+    early cue never reaches the loss. Here the units start with a range of time scales (Tallec and
     Ollivier, 2018), and the input weights follow the number of inputs.
     """
 
@@ -154,8 +154,8 @@ class LRU(nn.Module):
 class Transformer(nn.Module):
     """Causal attention to the last `context` steps of the episode, in each of some blocks.
 
-    As in Transformer-XL (Dai et al., 2019), the state holds earlier steps' keys and values: for each
-    step, 1 if it belongs to this episode, and then those of each block.
+    As in Transformer-XL (Dai et al., 2019), the state holds earlier steps' keys and values: for
+    each step, 1 if it belongs to this episode, and then those of each block.
     """
 
     def __init__(

@@ -287,7 +287,7 @@ def test_training_in_parts_follows_one_schedule(name):
 
 def test_tuned_settings_can_be_overridden_and_spare_a_longer_maze():
     def cap(env, **settings):
-        return pomdp_agents.make("drqn", env, replay_steps=640, **settings).options.episode_steps
+        return pomdp_agents.make("framestack-dqn", env, **settings).options.episode_steps
 
     assert cap("pomdp/TMaze-v0") == 28
     assert cap("pomdp/TMaze-v0", episode_steps=None) is None

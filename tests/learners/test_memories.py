@@ -22,11 +22,12 @@ SMALL = {
 EXAMPLE = Path(__file__).parents[2] / "examples/cleanrl_ppo.py"
 OWN = """
 import torch
+from torch import nn
 
-class Leaky(torch.nn.Module):
+class Leaky(nn.Module):
     def __init__(self, input_size, hidden_size):
         super().__init__()
-        self.write = torch.nn.Sequential(torch.nn.Linear(input_size, hidden_size), torch.nn.Dropout())
+        self.write = nn.Sequential(nn.Linear(input_size, hidden_size), nn.Dropout())
         self.first = torch.nn.Parameter(torch.ones(hidden_size))
 
     def initial_state(self, batch):

@@ -1,5 +1,7 @@
 """The faster recurrent code, against plain loops and sb3-contrib's own."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 
 import pomdp_agents
 from pomdp_agents.learners.drqn import DRQN, lambda_returns
+from pomdp_agents.learners.inputs import Differences
 from pomdp_agents.learners.sequence_replay import Places, SequenceReplay, Sequences
 from pomdp_agents.networks.extractors import ImageFront
 from pomdp_agents.networks.memory import LSTM
@@ -126,3 +129,49 @@ def test_the_image_front_finds_the_images_in_a_history(shape):
     assert front(features).shape == (1, front.features_dim)
     planes = [np.moveaxis(np.atleast_3d(x), 0 if shape[0] == 3 else 2, 0) for x in (first, second)]
     assert np.allclose(seen[0] * 255, np.concatenate(planes))
+
+
+def test_a_refund_reaches_earlier_steps_only():
+    batch = Sequences(
+        None, None, None, np.array([[1.0], [2], [0]]), np.zeros((3, 1), bool), None, None
+    )
+    returns = lambda_returns(batch, np.array([[9.0], [4]]), np.ones((2, 1)), 0.5, [[7], [3]])
+    assert returns.ravel().tolist() == [1 + 0.5 * (4 + 3), 2 + 0.5 * 4]
+
+
+def test_an_n_step_return_ends_before_an_exploring_action():
+    settings = {"envs": 2, "warmup_steps": 999, "stack": 1}
+    algorithm = (
+        pomdp_agents.make("framestack-dqn", "HeavenHell", seed=0, **settings).learn(80).algorithm
+    )
+    replay = algorithm.replay_buffer
+    best = (
+        algorithm.q_net(torch.tensor(replay.observations[:40]).flatten(0, 1)).argmax(1).view(40, 2)
+    )
+    strayed = replay.actions[1:40, :, 0] != best[1:].numpy()
+    assert 0 < strayed.mean() < 1
+    assert np.array_equal(replay.timeouts[:39], strayed & (replay.dones[:39] == 0))
+
+
+def test_differences_by_hand():
+    shown = Differences(History(gym.spaces.Box(-9, 9, (1,)), gym.spaces.Discrete(2), 3), 1)
+    state = shown.update(shown.initial(np.array([5.0])), 1, np.array([7.0]))
+    assert shown.features(state).tolist() == [0, 0, 0, 0, 2, 1, 0, 0, 7, 1, 0, 1]
+
+
+def test_large_returns_are_shrunk_and_the_scale_is_saved(tmp_path):
+    pomdp_agents.make("drqn", "CartPole-v1", seed=0, envs=4).learn(1600).save(tmp_path / "dense")
+    normalizer = pomdp_agents.load(tmp_path / "dense").algorithm.get_vec_normalize_env()
+    assert 0.05 < normalizer.normalize_reward(np.ones(1))[0] < 0.3
+    sparse = pomdp_agents.make("drqn", "TMaze", seed=0, envs=4).learn(800)
+    assert sparse.algorithm.get_vec_normalize_env().normalize_reward(np.ones(1))[0] == 1
+
+
+def test_a_folder_without_the_newer_settings_keeps_the_older_behaviour(tmp_path):
+    older = {"normalize_rewards": False, "differences": False, "cut_traces": False, "action_gap": 0}
+    agent = pomdp_agents.make("framestack-dqn", "CartPole-v1", seed=0, **older)
+    agent.save(tmp_path)
+    fields = json.loads((tmp_path / "agent.json").read_text())
+    fields["settings"] = {k: v for k, v in fields["settings"].items() if k not in older}
+    (tmp_path / "agent.json").write_text(json.dumps(fields))
+    assert pomdp_agents.load(tmp_path).options == agent.options
