@@ -127,13 +127,9 @@ def test_the_asymmetric_actor_ignores_the_state_and_the_critic_does_not():
     torch.manual_seed(0)
     seen = {key: torch.rand(20, *part.shape) for key, part in policy.observation_space.items()}
     scrambled = seen | {"state": seen["state"].flip(0)}
-    memory, starts = (torch.zeros(1, 2, policy.lstm_output_dim),) * 2, torch.zeros(20)
-    probabilities = [
-        policy.get_distribution(x, memory, starts)[0].distribution.probs for x in (seen,)
-    ]
-    probabilities.append(policy.get_distribution(scrambled, memory, starts)[0].distribution.probs)
-    assert torch.equal(*probabilities)
-    assert not torch.equal(*(policy.predict_values(x, memory, starts) for x in (seen, scrambled)))
+    starts, both = torch.zeros(10, 2, dtype=torch.bool), (seen, scrambled)
+    assert torch.equal(*(policy.actor(x, None, starts, None)[0].distribution.probs for x in both))
+    assert not torch.equal(*(policy.critic(x, None, starts)[0] for x in both))
 
 
 @every_learner
@@ -150,14 +146,13 @@ def test_a_learner_bootstraps_at_truncation(name):
 def first_value(agent):
     policy = agent.algorithm.policy
     inputs = policy.obs_to_tensor(agent.algorithm.env.reset())[0]
-    starts = torch.ones(agent.options.envs)
+    starts = torch.ones(agent.options.envs, dtype=torch.bool)
     with torch.no_grad():
         if not agent.name.endswith("ppo"):
             return agent.score(inputs, None, starts).scores[0, 0]
         if agent.name == "ppo":
             return policy.predict_values(inputs)[0].item()
-        memory = (torch.zeros(1, len(starts), policy.lstm_output_dim),) * 2
-        return policy.predict_values(inputs, memory, starts)[0].item()
+        return policy.critic(inputs, None, starts[None])[0][0].item()
 
 
 @pytest.mark.parametrize(
