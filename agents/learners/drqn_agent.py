@@ -19,6 +19,8 @@ class DRQNSettings(RecurrentSettings, OffPolicySettings):
 
     envs: Count = 32
     longest_repeat: Count = 20
+    final_epsilon: Fraction = 0.005
+    """Lower than with single random steps, since one long repeat can end an episode."""
     scheme: Literal["random", "sequential"] = "sequential"
     batch_size: Count = 24
     """Sequences an update."""

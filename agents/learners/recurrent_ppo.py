@@ -16,6 +16,8 @@ from .training_env import has_mask
 
 class RecurrentPPOSettings(RecurrentSettings, OnPolicySettings):
     envs: Count = 64
+    normalize_advantages: bool = False
+    """Once play is steady they are mostly noise, which at full size drives the policy astray."""
 
 
 class RecurrentPPOAgent(
