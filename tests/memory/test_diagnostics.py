@@ -107,7 +107,9 @@ def test_the_probe_is_the_same_whatever_share_of_the_belief_it_holds_at_once(mon
     env = gym.make("pomdp/HeavenHell-v0", max_episode_steps=20)
     whole = belief_probe(stack(env, 2), env, 50)
     monkeypatch.setattr(probe, "BLOCK_NUMBERS", 3000)
-    assert astuple(belief_probe(stack(env, 2), env, 50)) == pytest.approx(astuple(whole))
+    parts = belief_probe(stack(env, 2), env, 50)
+    assert astuple(parts)[:3] == pytest.approx(astuple(whole)[:3])
+    assert parts.controls == pytest.approx(whole.controls)
 
 
 def test_features_too_large_to_fit_are_refused(tiger, episodes):
