@@ -148,7 +148,8 @@ class DRQN(ExploringDQN):
 
     def allowed_actions(self) -> Bools:
         if self.replay.masked:
-            self.replay.allow(allowed := get_action_masks(self.env).astype(bool))  # type: ignore[arg-type]
+            allowed: Bools = get_action_masks(self.env).astype(bool)  # type: ignore[arg-type]
+            self.replay.allow(allowed)
             return allowed
         return super().allowed_actions()
 
@@ -206,12 +207,13 @@ class DRQN(ExploringDQN):
         actions = batch.actions[:-1, :, None]
         highest = targets.where(batch.allowed[:-1], -torch.inf).amax(dim=2)
         regrets = highest - targets.gather(2, actions).squeeze(2)
+        followed, refunds = batch.acted[1:], np.zeros(1)
         if self.cut_traces:
-            followed, refunds = (best.squeeze(2) == batch.actions[1:]).cpu().numpy(), 0.0
+            followed = followed & (best.squeeze(2) == batch.actions[1:]).cpu().numpy()
         else:
             # The network's gaps are the true ones, widened by 1 / (1 − α).
-            followed, refunds = True, (1 - self.action_gap) * regrets.cpu().numpy()
-        blends = self.td_lambda * (followed & batch.acted[1:])
+            refunds = (1 - self.action_gap) * regrets.cpu().numpy()
+        blends = self.td_lambda * followed
         returns = lambda_returns(batch, next_values.cpu().numpy(), blends, self.gamma, refunds)
         wanted = values.new_tensor(returns) - self.action_gap * regrets
         errors = (values.gather(2, actions).squeeze(2) - wanted) * values.new_tensor(counted)

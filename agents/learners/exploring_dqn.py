@@ -93,7 +93,7 @@ class StackDQN(ExploringDQN):
         self.cut_traces, self.action_gap = cut_traces, action_gap
         super().__init__(*arguments, **keywords)
 
-    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:
         if self.cut_traces:
             # sb3 ends an n-step return at a timeout, and bootstraps there.
             last = replay_buffer.pos - 1

@@ -61,7 +61,7 @@ class MemoryPolicy(ActorCriticPolicy):
         if state is None:
             state = memory.initial_state(starts.shape[1]).to(starts.device)
         features = BaseModel.extract_features(self, observations, front)
-        outputs, state = memory(features.unflatten(0, starts.shape), state, starts)
+        outputs, state = memory(features.reshape(*starts.shape, -1), state, starts)
         return outputs.flatten(0, 1), state
 
     def actor(self, observations: Any, state: Any, starts: Tensor, masks: Tensor | None) -> Any:

@@ -174,7 +174,7 @@ class Transformer(nn.Module):
     def forward(
         self, inputs: Tensor, state: Tensor, episode_start: Tensor
     ) -> tuple[Tensor, Tensor]:
-        past = state.unflatten(1, (self.context, -1))
+        past = state.reshape(len(state), self.context, -1)
         # Episodes are numbered from 0, the one under way. Forgotten steps get −1.
         episodes = torch.cat([past[..., 0].long() - 1, episode_start.T.cumsum(1)], dim=1)
         times = torch.arange(episodes.shape[1], device=state.device)
