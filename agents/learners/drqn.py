@@ -148,8 +148,8 @@ class DRQN(ExploringDQN):
 
     def allowed_actions(self) -> Bools:
         if self.replay.masked:
-            allowed: Bools = get_action_masks(self.env).astype(bool)  # type: ignore[arg-type]
-            self.replay.allow(allowed)
+            env: Any = self.env
+            self.replay.allow(allowed := get_action_masks(env).astype(np.bool_))
             return allowed
         return super().allowed_actions()
 

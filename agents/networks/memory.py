@@ -183,7 +183,7 @@ class Transformer(nn.Module):
         visible &= (lags >= 0) & (lags <= self.context)
         stream = self.embed(inputs).transpose(0, 1)
         kept = [(episodes == episodes[:, -1:])[..., None].to(state.dtype)]
-        for block, cache in zip(self.blocks, past[..., 1:].split(2 * _HEAD_SIZE, 2), strict=True):
+        for block, cache in zip(self.blocks, past[..., 1:].chunk(len(self.blocks), 2), strict=True):
             stream, cache = block(stream, cache, lags.clamp(0, self.context), visible)
             kept.append(cache)
         state = torch.cat([each[:, -self.context :] for each in kept], dim=2).flatten(1)
