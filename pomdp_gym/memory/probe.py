@@ -16,7 +16,7 @@ from .protocol import StateUpdate, check_update
 from .regression import (
     FOLDS,
     HeldOutRidge,
-    Sample,
+    StepFeatures,
     check_room,
     coarsened,
     held_out_means,
@@ -100,7 +100,7 @@ def _controls(update: Any, env: Any, width: int) -> dict[str, StateUpdate[Any]]:
     return controls | ({"last step": last} if inputs <= max(width, _MOST_RANDOM_UNITS) else {})
 
 
-def _explained(sample: Sample, beliefs: Array, block: int) -> tuple[float, float | None]:
+def _explained(sample: StepFeatures, beliefs: Array, block: int) -> tuple[float, float | None]:
     """The best share of the variance, and the linear map's."""
     width = beliefs.shape[1]
     groupings = number_rows(coarsened(sample.features)), number_rows(sample.features)
