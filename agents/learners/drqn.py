@@ -159,7 +159,7 @@ class DRQN(ExploringDQN):
         actions, self._acting_state = policy.predict(
             self._last_obs, self._acting_state, self.replay.between_episodes, True, allowed
         )
-        return actions
+        return np.asarray(actions)
 
     def loss(self, batch_size: int) -> Tensor:
         replay = self._replay_random if self.scheme == "random" else self._replay_sequential
