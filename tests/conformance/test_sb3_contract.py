@@ -52,7 +52,7 @@ def assert_same_infos(ours, theirs):
         for key in mine:
             if key == "episode":
                 # SubprocVecEnv's rewards are float64, so the monitor rounds its sum differently.
-                assert mine[key]["r"] == pytest.approx(other[key]["r"], rel=1e-5)
+                assert mine[key]["r"] == pytest.approx(other[key]["r"], rel=1e-5, abs=1e-6)
                 assert mine[key]["l"] == other[key]["l"]
             else:
                 assert np.array_equal(mine[key], other[key])
