@@ -29,13 +29,16 @@ class RunSettings(Settings):
     learning_rate: Positive = 1e-3
     threads: Count = 1
     """For torch, while training. Networks this small run fastest on one."""
+    tuned: bool = True
+    """If false, the defaults hold even where the package has tuned settings for the id."""
 
     @classmethod
     def resolve(cls, agent: str, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> Self:
         """The given settings, then those tuned for the environment, then the defaults."""
         for name in given:
             checks.check_choice(f"{agent} setting", name, [*cls.model_fields, "device"])
-        tuned = dict(_tuned().get(env.spec.id if env.spec else "", {}).get(agent, {}))
+        env_id = env.spec.id if env.spec and given.get("tuned", True) else ""
+        tuned = dict(_tuned().get(env_id, {}).get(agent, {}))
         if not has_default_arguments(env):
             # A larger problem might not fit in the shorter cap.
             tuned.pop("episode_steps", None)
