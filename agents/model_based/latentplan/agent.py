@@ -26,20 +26,24 @@ from .choice import (
     Choice,
     choose_backups,
     choose_clock,
+    choose_grid,
     choose_latent,
-    choose_network_backups,
     choose_no_map,
+    choose_other_backups,
     unfit_for_categories,
+    unfit_for_grid,
 )
 from .encoder import Encoder
 from .exploration import Explorer, Scout
 from .factored import FactoredLatentModel
+from .grid import GridModel
 from .imagined import ImaginedChoices, ImaginedControl
 from .interface import LatentModel
 from .neural import NeuralModel
 from .point_based import PointBasedValues
 from .replayed import ReplayedBehaviour
-from .routes import RouteModel, RouteValues
+from .route_values import RoutedModel, RouteValues
+from .routes import RouteModel
 from .settings import LatentPlanSettings
 from .tabular import TrueModel
 from .values import Behaviour
@@ -63,12 +67,10 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def build(self) -> None:
         self.choices: list[str] = []
-        latent, unfit = (
-            self.options.latent,
-            unfit_for_categories(self.observations, self.actions, self.options.categories),
-        )
-        if unfit and latent == "categorical":
-            raise ValueError(f'latent="categorical" does not fit, since {unfit}')
+        latent, spaces = self.options.latent, (self.observations, self.actions)
+        unfit = unfit_for_categories(*spaces, self.options.categories)
+        if why := {"categorical": unfit, "grid": unfit_for_grid(*spaces)}.get(latent):
+            raise ValueError(f'latent="{latent}" does not fit, since {why}')
         if unfit and latent == "auto":
             self._settle("latent", Choice("neural", unfit))
         self._assemble(self._make_model(self.options.latent))
@@ -132,10 +134,11 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     @torch.no_grad()
     def plot_latent(self, path: str | PathLike[str], seed: int = 0) -> None:
-        """Draw a categorical latent's states and transitions, with an episode's plans."""
+        """Draw a categorical latent's states, or a grid latent's map, with an episode's plans."""
         from .picture import draw
 
-        model, player, beliefs = self._categorical(), self.fork(), []
+        model = self.model if isinstance(self.model, GridModel) else self._categorical()
+        player, beliefs = self.fork(), []
         player.reset(seed)
         observation = self.env.reset(seed=seed)[0]
         for _ in range(_DEFAULT_CAP):
@@ -167,7 +170,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def train(self, steps: int, monitor: Monitor) -> None:
         lanes = batch_width(self.env, self.options.envs)
-        self._explorer = Explorer(self.actions, self.options, lanes)
+        self._explorer = Explorer(self.actions, self.options.envs, lanes)
         self._scout = Scout(self.actions.count, lanes)
         self.behaviour.imagined = None
         try:
@@ -176,14 +179,10 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             self.model.optimism = 0.0
 
     def explore(self, latents: Tensor, first: Tensor) -> Tensor:
-        ready, scouts = (
-            self.steps >= self.random_steps,
-            self._explorer.scouts(_SCOUTS * (1 - self.penalty_weight)),
-        )
-        features = self.model.features(latents)
-        exploring, actions = self._explorer.step(
-            first, self.behaviour.sample(features).cpu() if ready else None
-        )
+        scouts = self._explorer.scouts(_SCOUTS * (1 - self.penalty_weight))
+        features, ready = self.model.features(latents), self.steps >= self.random_steps
+        leaning = self.behaviour.sample(features).cpu() if ready else None
+        exploring, actions = self._explorer.step(first, leaning, self.options.random_share)
         if scouts.any() and (scouted := self._scout.step(self.replay.rows)) is not None:
             exploring, actions = exploring | scouts, torch.where(scouts, scouted, actions)
         greedy, plans = ~exploring, self._searches and self.options.backups != "point-based"
@@ -246,24 +245,35 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         """Decide from the random play whatever the settings leave open."""
         found = {"backups": choose_backups(self.replay), "clock": choose_clock(self.replay)}
         choices = {name: found[name] for name in found if getattr(self.options, name) == "auto"}
-        no_map = choose_no_map(self.observations, self.replay, self.options.categories)
-        if no_map and self.options.latent == "auto":
-            choices["categories"] = no_map
         values = {name: choice.value for name, choice in choices.items()}
-        make = partial(self._make_model, options=self.options.model_copy(update=values))
         if self.options.latent == "auto":
-            latent, model = choose_latent(self.observations, self.replay, self.steps, make)
-            self._settle("latent", latent)
+            model = self._choose_model(values)
         else:
-            model = make(self.options.latent)
+            model = self._make_model(self.options.latent, **values)
         if "backups" in choices and self.options.latent != "categorical":
-            choices["backups"] = choose_network_backups(
+            choices["backups"] = choose_other_backups(
                 self.options.latent, self.observations, self.actions
             )
         for name, choice in choices.items():
             self._settle(name, choice)
         self._assemble(model)
         self.replay.resize_memories(self.stored_size)
+
+    def _choose_model(self, values: dict[str, Any]) -> LatentModel:
+        """Settle the latent, given the values that other settings would have."""
+        no_map = choose_no_map(self.observations, self.replay, self.options.categories)
+        mappable = self.options.backups in ("auto", "real")
+        if no_map and mappable and not unfit_for_grid(self.observations, self.actions):
+            grid = GridModel(self.observations, self.actions.count, self.options.routes)
+            if latent := choose_grid(grid, self.replay, self.steps):
+                self._settle("latent", latent)
+                return grid
+        make = partial(self._make_model, **values, **({"categories": 1} if no_map else {}))
+        latent, model = choose_latent(self.observations, self.replay, self.steps, make)
+        self._settle("latent", latent)
+        if no_map and latent.value == "categorical":
+            self._settle("categories", no_map)
+        return model
 
     def _settle(self, name: str, choice: Choice) -> None:
         self.options = self.options.model_copy(update={name: choice.value})
@@ -288,19 +298,21 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def _make_behaviour(self, model: LatentModel) -> Behaviour:
         given, backups = (self.actions, self.options), self.options.backups
-        if isinstance(model, RouteModel):
+        if isinstance(model, RoutedModel) and backups in ("auto", "real"):
             return RouteValues(model, *given)
         if isinstance(model, CategoricalModel) and backups != "imagined":
             return PointBasedValues(model.size, *given)
-        if backups in ("auto", "imagined"):
+        if backups in ("auto", "imagined") and model.searchable:
             return (ImaginedChoices if self.actions.count else ImaginedControl)(model.size, *given)
         if backups == "real" and self.actions.count and self.options.latent != "true":
             return ReplayedBehaviour(model.size, *given)
         raise ValueError(f'backups="{backups}" does not go with this latent and these actions')
 
-    def _make_model(self, latent: str, options: LatentPlanSettings | None = None) -> LatentModel:
+    def _make_model(self, latent: str, **changed: Any) -> LatentModel:
         """Until the latent is chosen, a categorical one of a single state stands in for it."""
-        options = options or self.options
+        options = self.options.model_copy(update=changed)
+        if latent == "grid":
+            return GridModel(self.observations, self.actions.count, options.routes)
         if latent in ("neural", "factored"):
             kind = NeuralModel if latent == "neural" else FactoredLatentModel
             return kind(self.observations, self.actions, options).to(self.device)

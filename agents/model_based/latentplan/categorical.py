@@ -4,8 +4,6 @@ EM climbs the variational bound with q set to that posterior, so the bound is ti
 forward is the mean of those inferred later, so there is no need for a consistency term.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +17,7 @@ from pomdp_gym.estimation.sparse import HMM, History, StateSearch
 from ...networks.functions import sample_categorical
 from ..coding import ObservationCoder
 from ..replay import Replay, Rows
-from .interface import BELIEF_GAIN, HELD_OUT, Imagined, LatentModel, as_array
+from .interface import BELIEF_GAIN, HELD_OUT, Imagined, TableModel, as_array
 
 MOST_LEVELS = 32
 """Of a real number, or of the reward."""
@@ -27,9 +25,10 @@ _MOST_SYMBOLS = 256
 _REFIT_GROWTH, _LAST_GROWTH, _LAST_PART = 1.4, 1.1, 0.02
 _MOST_STEPS_TO_RESTART = 21_000
 _LAST_ITERATIONS = 8
+_SAVED = "levels", "symbols", "rewards", "fitted_at", "negligible"
 
 
-class CategoricalModel(LatentModel):
+class CategoricalModel(TableModel):
     """A belief is the probability of each state, and then zeros up to `most_states`.
 
     Attributes:
@@ -176,19 +175,13 @@ class CategoricalModel(LatentModel):
             first_observation=first,
         )
 
-    _SAVED = "levels", "symbols", "rewards", "fitted_at", "negligible"
+    def tables(self) -> dict[str, Array]:
+        return self.hmm._asdict() | {name: getattr(self, name) for name in _SAVED}
 
-    def state_dict(self, *args: Any, destination: Any = None, prefix: str = "", **_: Any) -> Any:
-        """The tables change shape with each fit, so they are not torch's buffers."""
-        arrays = self.hmm._asdict() | {name: getattr(self, name) for name in self._SAVED}
-        destination = {} if destination is None else destination
-        destination.update({prefix + name: torch.from_numpy(each) for name, each in arrays.items()})
-        return destination
-
-    def _load_from_state_dict(self, saved: dict[str, Any], prefix: str, *_: Any) -> None:
-        for name in self._SAVED:
-            setattr(self, name, saved[prefix + name].numpy())
-        self.adopt(HMM(*(saved[prefix + name].numpy() for name in HMM._fields)))
+    def restore(self, tables: dict[str, Array]) -> None:
+        for name in _SAVED:
+            setattr(self, name, tables.pop(name))
+        self.adopt(HMM(**tables))
 
     def _histories(self, rows: Rows[Array], *lengths: int) -> list[History]:
         """The replay up to each length. The outcomes are found anew, and the old fit follows."""

@@ -4,18 +4,23 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import torch
 
+from ...networks.images import as_images
 from ..coding import ActionCoder, ObservationCoder
 from ..replay import Replay
 from .categorical import MOST_LEVELS, CategoricalModel
+from .grid import GridModel
 from .interface import LatentModel
 from .networked import NetworkModel
+from .odometry import LONGEST_SIDE, MOST_TILES, count_tiles
 
 _MOST_TRANSITIONS, _MOST_PARTS, _MOST_ACTIONS = 20_000_000, 1024, 32
 _MOST_IMAGINED_PARTS, _MOST_PLANNED_SYMBOLS = 64, 24
 # In nats a step. Tables can be planned in far more deeply than a network can.
 _HEAD_START = 0.15
 _LEAST_STEPS_FOR_NETWORKS = 8000
+_LEAST_AGREEMENT = 0.6
 
 
 class Choice(NamedTuple):
@@ -36,6 +41,26 @@ def unfit_for_categories(
     return None
 
 
+def unfit_for_grid(observations: ObservationCoder, actions: ActionCoder) -> str | None:
+    """Why these spaces cannot have a grid latent, if they cannot."""
+    if not 0 < actions.count <= _MOST_ACTIONS:
+        return f"it takes at most {_MOST_ACTIONS} discrete actions"
+    sides = [as_images(torch.zeros(shape), shape).shape[2:] for shape in observations.images]
+    if len(sides) != 1 or max(sides[0]) > LONGEST_SIDE:
+        return f"an observation must hold one image, of at most {LONGEST_SIDE} cells a side"
+    return None
+
+
+def choose_grid(model: GridModel, replay: Replay, steps: int) -> Choice | None:
+    """The grid latent, which it fits, if the images are views that move over a few tiles."""
+    if count_tiles(model.looks(replay.rows.observation)) > MOST_TILES:
+        return None
+    if (agreement := model.fit(replay, steps)) < _LEAST_AGREEMENT:
+        return None
+    reason = "turning and shifting each view gives the next: their agreement beyond chance is"
+    return Choice("grid", f"{reason} {agreement:.2f}")
+
+
 def choose_backups(replay: Replay) -> Choice:
     """For a categorical latent."""
     count = _distinct(replay)
@@ -51,9 +76,12 @@ def choose_no_map(observations: ObservationCoder, replay: Replay, states: int) -
     return None
 
 
-def choose_network_backups(
+def choose_other_backups(
     latent: str, observations: ObservationCoder, actions: ActionCoder
 ) -> Choice:
+    """For any latent but the categorical one."""
+    if latent == "grid":
+        return Choice("real", "a map cannot imagine what it has not seen")
     if latent != "neural":
         return Choice("imagined", "the belief follows Bayes' rule, so imagining cannot inflate it")
     if observations.reals or observations.images or not actions.count:

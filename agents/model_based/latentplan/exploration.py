@@ -9,7 +9,6 @@ from pomdp_gym.core.arrays import Array
 
 from ..coding import ActionCoder
 from ..replay import Rows
-from .settings import LatentPlanSettings
 
 _LADDER = 16.0
 _LONGEST_RUN = 4
@@ -27,34 +26,36 @@ class Explorer:
     narrower batch takes those shares in turn, an episode each. All tensors are on the CPU.
     """
 
-    def __init__(self, actions: ActionCoder, options: LatentPlanSettings, lanes: int) -> None:
+    def __init__(self, actions: ActionCoder, envs: int, lanes: int) -> None:
         self._coder = actions
         lengths = torch.arange(1, _LONGEST_RUN + 1)
         self._probabilities = lengths**-2.0 / (lengths**-2.0).sum()
-        shares = options.exploration * _LADDER ** -torch.linspace(0, 1, options.envs)
-        self._rates = shares / (shares + (1 - shares) * (self._probabilities * lengths).sum())
+        self._mean_run = (self._probabilities * lengths).sum()
+        self._ladder = _LADDER ** -torch.linspace(0, 1, envs)
         self._rungs, self._left = torch.arange(lanes), torch.zeros(lanes, dtype=torch.long)
         self._actions = torch.from_numpy(actions.blank(lanes))
 
     def scouts(self, share: float) -> Tensor:
         """Which environments are among this share of the most adventurous."""
-        return self._rungs < share * len(self._rates)
+        return self._rungs < share * len(self._ladder)
 
-    def step(self, first: Tensor, leaning: Tensor | None) -> tuple[Tensor, Tensor]:
+    def step(self, first: Tensor, leaning: Tensor | None, share: float) -> tuple[Tensor, Tensor]:
         """Which environments explore now, and their actions.
 
         Args:
             leaning: random actions that favour the better ones, to use for most single
                 steps. With None, every environment explores.
+            share: that of random steps in the most adventurous environment.
         """
         count = len(first)
         self._left[first] = 0
-        self._rungs = (self._rungs + count * first) % len(self._rates)
+        self._rungs = (self._rungs + count * first) % len(self._ladder)
         starts = self._left == 0
         lengths = torch.multinomial(self._probabilities, count, replacement=True) + 1
         actions = self._coder.random(count)
         if leaning is not None:
-            starts &= torch.rand(count) < self._rates[self._rungs]
+            shares = share * self._ladder[self._rungs]
+            starts &= torch.rand(count) < shares / (shares + (1 - shares) * self._mean_run)
             leans = (lengths == 1) & (torch.rand(count) < _LEANING)
             actions[leans] = leaning[leans]
         self._left[starts], self._actions[starts] = lengths[starts], actions[starts]

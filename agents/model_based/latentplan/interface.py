@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -82,6 +82,26 @@ class LatentModel(nn.Module, ABC):
     def noise(self, beliefs: Tensor) -> Tensor:
         """Fresh noise for one step from each belief."""
         return torch.rand(len(beliefs), self.noise_size, device=beliefs.device)
+
+
+class TableModel(LatentModel):
+    """Its tables change shape with each fit, so they are not torch's buffers."""
+
+    @abstractmethod
+    def tables(self) -> dict[str, Array]:
+        """All that it has learned."""
+
+    @abstractmethod
+    def restore(self, tables: dict[str, Array]) -> None: ...
+
+    def state_dict(self, *args: Any, destination: Any = None, prefix: str = "", **_: Any) -> Any:
+        destination = {} if destination is None else destination
+        for name, table in self.tables().items():
+            destination[prefix + name] = torch.from_numpy(table.copy())
+        return destination
+
+    def _load_from_state_dict(self, saved: dict[str, Any], prefix: str, *_: Any) -> None:
+        self.restore({name: saved[prefix + name].numpy() for name in self.tables()})
 
 
 def as_array(tensor: Tensor) -> Array:

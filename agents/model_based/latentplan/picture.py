@@ -1,57 +1,105 @@
-"""A picture of a categorical latent: its states and transitions, with beliefs and plans."""
+"""A picture of a categorical or grid latent, with beliefs and plans."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from pomdp_gym.core.arrays import Array
 
 from .categorical import CategoricalModel
+from .grid import MAP, GridModel
+from .odometry import moved
 from .values import Behaviour
 
-_PANELS, _PLAN_STEPS = 4, 6
+_PANELS, _PLAN_STEPS, _MAP_PLAN_STEPS = 4, 6, 10
+_BLUE = "#0072B2"
+# The unknown tile, and the two commonest.
+_COMMON_TILES = ["white", "#DDDDDD", "#555555"]
 _LIKELY = 0.2
 
 
 def draw(
-    model: CategoricalModel, behaviour: Behaviour, episode: Sequence[Tensor], path: Path
+    model: CategoricalModel | GridModel, behaviour: Behaviour, episode: Sequence[Tensor], path: Path
 ) -> None:
     """A panel for each of a few steps, given the belief on each step of an episode."""
-    linked = (model.going_on[..., None] * model.hmm.transition).max(0) > _LIKELY
-    places = _layout(linked)
-    times = np.unique(np.linspace(0, len(episode) - 1, _PANELS).round().astype(int))
     figure = Figure(figsize=(10, 8), dpi=110, layout="constrained")
-    figure.suptitle(
-        f"{model.hmm.states} learned states (grey), likely transitions, the belief (blue) "
-        "and the plan (orange)"
-    )
+    times = np.unique(np.linspace(0, len(episode) - 1, _PANELS).round().astype(int))
     for panel, time in enumerate(times):
-        axes = figure.add_subplot(2, 2, panel + 1)
-        belief = episode[time][0, : model.hmm.states].numpy(force=True)
-        actions, states = _plan(model, behaviour, episode[time])
-        axes.add_collection(
-            LineCollection(
-                list(places[np.argwhere(linked)]), colors="#DDDDDD", linewidths=0.6, zorder=0
-            )
-        )
-        axes.scatter(places[:, 0], places[:, 1], s=12, color="#888888")
-        axes.scatter(
-            places[:, 0], places[:, 1], s=700 * belief, color="#0072B2", alpha=0.6, linewidths=0
-        )
-        for start, end in zip(places[[belief.argmax(), *states]], places[states], strict=False):
-            axes.annotate(
-                "", end, start, arrowprops={"arrowstyle": "->", "color": "#D55E00", "lw": 2}
-            )
-        axes.set(
-            title=f"Step {time}: plans actions {', '.join(map(str, actions))}", xticks=[], yticks=[]
-        )
+        axes = figure.add_subplot(2, 2, panel + 1, xticks=[], yticks=[])
+        if isinstance(model, GridModel):
+            title = "The map (a colour for each tile), the view (blue) and the plan (orange)"
+            actions = _draw_map(axes, model, behaviour, episode[time])
+        else:
+            title = f"{model.hmm.states} learned states (grey), likely transitions, "
+            title += "the belief (blue) and the plan (orange)"
+            actions = _draw_states(axes, model, behaviour, episode[time])
+        axes.set_title(f"Step {time}: plans actions {', '.join(map(str, actions))}")
+    figure.suptitle(title)
     figure.savefig(path)
+
+
+def _draw_states(
+    axes: Axes, model: CategoricalModel, behaviour: Behaviour, belief: Tensor
+) -> list[int]:
+    linked = (model.going_on[..., None] * model.hmm.transition).max(0) > _LIKELY
+    places, weights = _layout(linked), belief[0, : model.hmm.states].numpy(force=True)
+    links = list(places[np.argwhere(linked)])
+    axes.add_collection(LineCollection(links, colors="#DDDDDD", linewidths=0.6, zorder=0))
+    axes.scatter(places[:, 0], places[:, 1], s=12, color="#888888")
+    axes.scatter(places[:, 0], places[:, 1], s=700 * weights, color=_BLUE, alpha=0.6, linewidths=0)
+    actions, states = _plan(model, behaviour, belief)
+    _draw_route(axes, places[[weights.argmax(), *states]])
+    return actions
+
+
+def _draw_map(axes: Axes, model: GridModel, behaviour: Behaviour, belief: Tensor) -> list[int]:
+    """The plan is what the policy would do if it saw nothing new."""
+    tiles = model.parts(belief.numpy(force=True))["tiles"].reshape(MAP).astype(int)
+    colours = np.vstack([to_rgba_array(_COMMON_TILES), colormaps["tab10"](range(2, 10))] * 3)
+    axes.imshow(colours[tiles])
+    middle = MAP[0] // 2 + 1j * (MAP[1] // 2)
+    low, high = middle + model.view[[0, -1]] + np.array([-0.5 - 0.5j, 0.5 + 0.5j])
+    size = high - low
+    axes.add_patch(Rectangle((low.imag, low.real), size.imag, size.real, fill=False, ec=_BLUE))
+
+    actions, motions = [], []
+    for _ in range(_MAP_PLAN_STEPS):
+        action = behaviour.policy(model.features(belief))
+        actions.append(int(action))
+        if model.would_move(model.parts(belief.numpy(force=True))["tiles"])[0, actions[-1]]:
+            motions.append(model.odometry.motions[actions[-1]])
+        _, continuing, belief = model.imagine(belief, action, model.noise(belief))
+        if continuing < 0.5:
+            break
+    route = np.array([model.own_place])
+    for motion in reversed(motions):
+        route = np.append(model.own_place, moved(motion, route))
+    route += middle
+    _draw_route(axes, np.stack([route.imag, route.real], 1))
+    rows, columns = np.nonzero(tiles)
+    shown = np.hstack([rows + 1j * columns, route, low, high])
+    axes.set(
+        xlim=(shown.imag.min() - 1, shown.imag.max() + 1),
+        ylim=(shown.real.max() + 1, shown.real.min() - 1),
+    )
+    axes.set_aspect("equal", "box")
+    return actions
+
+
+def _draw_route(axes: Axes, points: Array) -> None:
+    for start, end in pairwise(points):
+        axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": "#D55E00", "lw": 2})
 
 
 def _plan(

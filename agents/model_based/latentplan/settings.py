@@ -9,22 +9,22 @@ from pomdp_gym.core.loading import find_model
 
 from ...settings import Count, Fraction, Natural, NonNegative, Positive, Several
 from ..agent import ModelBasedSettings
-from ..coding import ObservationCoder
 
 # At 0.99, a wasted step costs less than a learned value's error, and the agent dithers.
 _DISCOUNT = 0.95
-_EXPLORATION_WITH_IMAGES = 0.4
+# Real backups learn only from the steps taken, so more of those must show good play.
+_EXPLORATION, _EXPLORATION_WITH_REAL_BACKUPS = 0.8, 0.4
 
 
 class LatentPlanSettings(ModelBasedSettings):
-    latent: Literal["auto", "categorical", "factored", "neural", "true"] = "auto"
+    latent: Literal["auto", "categorical", "grid", "factored", "neural", "true"] = "auto"
     envs: Count = 32
     random_steps: Natural | None = None  # type: ignore[assignment]
     """By default a fifth of the run, up to 20,000."""
     update_period: Positive = 32.0
     penalty_warmup: Fraction = 0.7
     routes: bool = True
-    """Whether real backups on a categorical latent read routes that are planned in it."""
+    """Whether real backups read routes that are planned in a categorical or grid latent."""
     learning_rate: Positive = 1e-2
     """For a neural or factored latent. It falls to a twentieth over the run, as does the next."""
     value_learning_rate: Positive = 3e-3
@@ -54,7 +54,7 @@ class LatentPlanSettings(ModelBasedSettings):
     categories: Count = 256
     """The most states of the categorical latent."""
 
-    exploration: Fraction = 0.8
+    exploration: Fraction | None = None
     """The share of random steps in the most adventurous environment; the others take fewer."""
 
     plan: bool = True
@@ -67,11 +67,17 @@ class LatentPlanSettings(ModelBasedSettings):
     caution: NonNegative = 1.0
     """Scales what a plan must gain to overrule the policy. Raise it where the model is poor."""
 
+    @property
+    def random_share(self) -> float:
+        usual = _EXPLORATION_WITH_REAL_BACKUPS if self.backups == "real" else _EXPLORATION
+        return usual if self.exploration is None else self.exploration
+
     @classmethod
     def defaults_for(cls, env: gym.Env[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         defaults = super().defaults_for(env, given)
         if find_model(env) is None:
             defaults["discount"] = _DISCOUNT
-        if defaults["image_shape"] or ObservationCoder(env.observation_space).images:
-            defaults["exploration"] = _EXPLORATION_WITH_IMAGES
+        if isinstance(env.action_space, gym.spaces.Box):
+            # Fine control needs a precise memory.
+            defaults["memory_noise"] = 0.0
         return defaults
