@@ -37,7 +37,8 @@ class ObservationCoder:
     def __init__(
         self, space: Space[Any], *, images: bool = True, image_shape: tuple[int, ...] = ()
     ) -> None:
-        leaves = _flat_image(space, image_shape) if image_shape else _leaves(space, (), images)
+        declared = images and image_shape
+        leaves = _flat_image(space, image_shape) if declared else _leaves(space, (), images)
         self._leaves = sorted(leaves, key=lambda leaf: _KINDS.index(leaf.kind))
         parts = {
             kind: [each.space for each in self._leaves if each.kind == kind] for kind in _KINDS

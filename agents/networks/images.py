@@ -20,9 +20,15 @@ def is_image(space: gym.Space[Any]) -> bool:
 
 
 def as_images(pixels: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """[image, channel, height, width] From flat images whose channels come first, last or not."""
-    images = pixels.reshape(-1, *(shape if len(shape) == 3 else (1, *shape)))
-    return images.movedim(3, 1) if images.shape[3] < images.shape[1] else images
+    """[image, channel, height, width] From flat images whose channels come first, last or not.
+
+    Two equal sides are the height and width. Otherwise the shorter end is the channels.
+    """
+    if len(shape) == 2:
+        return pixels.reshape(-1, 1, *shape)
+    images, (first, middle, last) = pixels.reshape(-1, *shape), shape
+    channels_last = first == middle or (middle != last and last < first)
+    return images.movedim(3, 1) if channels_last else images
 
 
 def convolutions(blank: Tensor, outputs: int) -> tuple[nn.Sequential, nn.Sequential]:

@@ -290,6 +290,13 @@ def test_tuned_settings_can_be_overridden_and_spare_a_longer_maze():
     assert cap(gym.make("pomdp/TMaze-v0", length=40)) is None
 
 
+def test_tuned_settings_can_be_declined():
+    tuned, plain = (pomdp_agents.make("ppo", "pomdp/Tiger-v0", tuned=x) for x in (True, False))
+    assert (tuned.settings["entropy"], tuned.settings["envs"]) == (0.03, 256)
+    default = pomdp_agents.make("ppo", "pomdp/Cheese-v0").settings
+    assert all(plain.settings[name] == default[name] for name in ("entropy", "envs"))
+
+
 def test_a_discount_given_to_the_environment_replaces_a_tuned_one():
     def discount(**arguments):
         env = gym.make("pomdp/TMaze-v0", **arguments)

@@ -84,9 +84,24 @@ def test_a_table_that_is_too_large_is_refused():
 def test_a_flat_observation_may_be_declared_an_image():
     agent = pomdp_agents.make("latentplan", "pomdp/FourRooms-v0", seed=0, **QUICK)
     assert (agent.observations.images, agent.observations.bits) == ([(7, 7, 4)], 4)
-    assert agent.learn(200).settings["categories"] == 1
     with pytest.raises(ValueError, match="cannot begin with an image"):
         pomdp_agents.make("latentplan", "pomdp/FourRooms-v0", image_shape=(70, 70))
+
+
+def test_convolutions_can_be_switched_off_for_a_declared_image():
+    agent = pomdp_agents.make("latentplan", "pomdp/FourRooms-v0", convolutions=False, **QUICK)
+    assert (agent.observations.images, agent.observations.bits) == ([], 200)
+
+
+def test_a_value_that_first_shows_after_random_play_is_told_apart():
+    flags = [0.0]
+    space = spaces.Box(0, 9, (2,))
+    env = Dial(space, lambda time, _: np.float32([time % 3, flags[time % len(flags)]]))
+    agent = pomdp_agents.make("latentplan", env, seed=0, **QUICK).learn(200)
+    flags += [0.0, 7.0]
+    model = agent.learn(400).model
+    shown = {tuple(model.row(symbol)) for symbol in range(len(model.symbols))}
+    assert shown == {(0, 0), (1, 0), (2, 0), (2, 7)}
 
 
 def test_scouts_head_for_a_reward_that_varies():

@@ -21,12 +21,12 @@ class Overhead(gym.Env):
 
     observation_space, action_space = spaces.Box(0, 255, (5, 7), np.uint8), spaces.Discrete(4)
 
-    def __init__(self, slip=0.0):
-        self.slip = slip
+    def __init__(self, slip=0.0, walls=0.25):
+        self.slip, self.walls = slip, walls
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        inside = np.where(self.np_random.random((9, 9)) < 0.25, WALL, FLOOR)
+        inside = np.where(self.np_random.random((9, 9)) < self.walls, WALL, FLOOR)
         self.world, self.time = np.pad(inside, 3, constant_values=WALL), 0
         cells = 3 + np.array(np.divmod(self.np_random.choice(81, 2, replace=False), 9)).T
         self.place, self.world[tuple(cells.T)] = cells[0], (FLOOR, GOAL)
@@ -111,7 +111,49 @@ def test_an_overhead_view_is_mapped_even_if_steps_slip(slip):
             cells = np.argwhere(mapped)
             true = env.world[tuple((cells - np.array(MAP) // 2 + env.place).T)]
             right.append(np.array_equal(found.palette[mapped[tuple(cells.T)], 0], true))
-    assert len(right) > 100 and all(right)
+    assert len(right) > 100
+    assert all(right)
+
+
+@pytest.mark.parametrize("shape", [(5, 5, 5), (5, 5, 41), (6, 5, 5)])
+def test_one_hot_tiles_give_the_same_motions_wherever_their_channels_are(shape):
+    class OneHot(Overhead):
+        observation_space = spaces.Box(0, 1, shape, np.uint8)
+
+        def view(self):
+            view = np.eye(max(shape), dtype=np.uint8)[super().view()[:, 1:-1] // 10]
+            return view if view.shape == shape else view.transpose(2, 0, 1)
+
+    motions = trained(OneHot).model.odometry.motions
+    assert motions.tolist() == [[0, *move] for move in MOVES.tolist()]
+
+
+def test_routes_enter_the_unknown_in_a_maze_that_is_mostly_wall():
+    model = trained(lambda: Overhead(walls=0.6)).model
+    assert (model.odometry.moving[:, 0] < 0.5).all()
+    assert model.would_move(np.zeros((1, MAP[0] * MAP[1]))).all()
+
+
+def test_it_learns_to_explore_before_it_has_met_any_reward():
+    class Barren(Overhead):
+        def step(self, action):
+            view, _, _, truncated, info = super().step(action)
+            self.visited.add(tuple(self.place))
+            return view, 0.0, False, truncated, info
+
+    def cells_visited(agent):
+        env, counts = Barren(), []
+        for seed in range(20):
+            env.visited, view = set(), env.reset(seed=seed)[0]
+            agent.reset(seed)
+            for _ in range(30):
+                view = env.step(agent.act(view))[0]
+            counts.append(len(env.visited))
+        return np.mean(counts)
+
+    Barren.visited = set()
+    agent = trained(Barren, update_period=24, width=32)
+    assert cells_visited(agent) > 1.4 * cells_visited(pomdp_agents.make("random", Barren()))
 
 
 def test_a_thing_that_moves_is_a_tile_and_not_a_shadow():

@@ -69,9 +69,10 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         self.choices: list[str] = []
         latent, spaces = self.options.latent, (self.observations, self.actions)
         unfit = unfit_for_categories(*spaces, self.options.categories)
-        if why := {"categorical": unfit, "grid": unfit_for_grid(*spaces)}.get(latent):
+        no_grid = unfit_for_grid(*spaces)
+        if why := {"categorical": unfit, "grid": no_grid}.get(latent):
             raise ValueError(f'latent="{latent}" does not fit, since {why}')
-        if unfit and latent == "auto":
+        if unfit and no_grid and latent == "auto":
             self._settle("latent", Choice("neural", unfit))
         self._assemble(self._make_model(self.options.latent))
 
@@ -261,14 +262,20 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def _choose_model(self, values: dict[str, Any]) -> LatentModel:
         """Settle the latent, given the values that other settings would have."""
-        no_map = choose_no_map(self.observations, self.replay, self.options.categories)
-        mappable = self.options.backups in ("auto", "real")
-        if no_map and mappable and not unfit_for_grid(self.observations, self.actions):
+        spaces, states = (self.observations, self.actions), self.options.categories
+        unfit = unfit_for_categories(*spaces, states)
+        no_map = choose_no_map(self.observations, self.replay, states)
+        mappable = self.options.backups in ("auto", "real") and not unfit_for_grid(*spaces)
+        if mappable and (unfit or no_map):
             grid = GridModel(self.observations, self.actions.count, self.options.routes)
             if latent := choose_grid(grid, self.replay, self.steps):
                 self._settle("latent", latent)
                 return grid
-        make = partial(self._make_model, **values, **({"categories": 1} if no_map else {}))
+        if unfit:
+            self._settle("latent", Choice("neural", unfit))
+            return self._make_model("neural", **values)
+        values |= {"categories": no_map.value} if no_map else {}
+        make = partial(self._make_model, **values)
         latent, model = choose_latent(self.observations, self.replay, self.steps, make)
         self._settle("latent", latent)
         if no_map and latent.value == "categorical":

@@ -123,8 +123,7 @@ class CategoricalModel(TableModel):
             # Sparse EM needs every history to stay possible.
             self.hmm = HMM._make(table.clip(sparse.NEGLIGIBLE) for table in self.hmm)
             self.negligible = np.array(sparse.NEGLIGIBLE, np.float32)
-        if not self.fitted_at:
-            self.levels = _levels(rows.observation[..., len(self._exact) :])
+        self._adopt_levels(_levels(rows.observation[..., len(self._exact) :]))
         cut = max(round((1 - HELD_OUT) * len(rows.first)), 1)
         whole, train = self._histories(rows, len(rows.first), cut)
         late = np.arange(len(whole.observation)) % len(rows.first) >= cut
@@ -134,7 +133,8 @@ class CategoricalModel(TableModel):
         )
         search = StateSearch(train, whole, held_out, self.most_states, rng)
         best = sparse.best_of(self.candidates(search, steps))
-        self.symbols = whole.distinct[np.argsort(-np.bincount(whole.observation))[:_MOST_SYMBOLS]]
+        commonest = np.argsort(-np.bincount(whole.observation))[:_MOST_SYMBOLS]
+        self.symbols = whole.distinct[commonest].astype(np.int64)
         if self.observations.symbols and self.observations.symbols <= _MOST_SYMBOLS:
             self.symbols = np.arange(self.observations.symbols)[:, None]
         self.fitted_at = np.array(steps)
@@ -183,6 +183,17 @@ class CategoricalModel(TableModel):
             setattr(self, name, tables.pop(name))
         self.adopt(HMM(**tables))
 
+    def _adopt_levels(self, levels: Array) -> None:
+        """A value that shows only after random play starts out like the nearest old one."""
+        if np.array_equal(levels, self.levels):
+            return
+        exact = len(self._exact)
+        nearest = self.readings(np.pad(levels.T, ((0, 0), (exact, 0)))) + self._offsets
+        sensor = self.hmm.sensor
+        reals = [normalized(sensor[:, each].mT).mT for each in nearest.T[exact:]]
+        sensor = np.concatenate([sensor[:, : sum(self._exact)], *reals], 1, dtype=np.float32)
+        self.levels, self.hmm = levels, self.hmm._replace(sensor=np.ascontiguousarray(sensor))
+
     def _histories(self, rows: Rows[Array], *lengths: int) -> list[History]:
         """The replay up to each length. The outcomes are found anew, and the old fit follows."""
         first = rows.first.copy()
@@ -196,7 +207,8 @@ class CategoricalModel(TableModel):
         nearest = np.abs(rewards[:, None] - self.rewards[::2]).argmin(1) * 2 + np.arange(count) % 2
         self.rewards = rewards
         self.hmm = self.hmm._replace(outcome=normalized(self.hmm.outcome[..., nearest]))
-        readings = np.array([self.readings(each) for each in rows.observation])
+        small = np.min_scalar_type(max(self.sizes))
+        readings = np.array([self.readings(each).astype(small) for each in rows.observation])
         columns = first, rows.action, outcome, readings
         return [
             History(

@@ -13,7 +13,7 @@ from ..replay import Rows
 _LADDER = 16.0
 _LONGEST_RUN = 4
 _LEANING = 0.75
-_MOST_PLACES = 512
+_MOST_PLACES, _MOST_ROUTES = 512, 10_000_000
 _SURVEY_PERIOD = 2000
 _ROUTE_STEPS, _ROUTE_DISCOUNT = 25, 0.9
 _DETOURS, _GIVING_UP = 0.45, 0.03
@@ -97,9 +97,10 @@ class Scout:
         flat = rows.observation.reshape(rows.first.size, -1)
         distinct, place = np.unique(flat.view(f"V{flat.strides[0]}")[:, 0], return_inverse=True)
         count, self._places = len(distinct), {}
-        self._due = rows.first.size * 1.1 + _SURVEY_PERIOD if count <= _MOST_PLACES else np.inf
-        if count > _MOST_PLACES:
+        if count > _MOST_PLACES or count**2 * self._actions > _MOST_ROUTES:
+            self._due = np.inf
             return
+        self._due = rows.first.size * 1.1 + _SURVEY_PERIOD
         place, stepped = place.reshape(rows.first.shape), ~rows.first[1:]
         action, reward = rows.action[1:][stepped], rows.reward[1:][stepped].astype(float)
         pair, pairs = place[:-1][stepped] * self._actions + action, count * self._actions

@@ -25,11 +25,11 @@ _CELLS = MAP[0] * MAP[1]
 _FITTED_STEPS = 100_000
 _FADING = 0.98
 _DISCOUNTS = np.array([0.5, 0.85])
-_REWARD, _UNSEEN, _UNTRIED, _STALE = range(_PRIZES := 4)
+_REWARD, _UNSEEN, _UNTRIED, _STALE = range(_PRIZE_KINDS := 4)
 _LONGEST_ROUTE, _MOST_BLIND_STEPS = 48, 5
 # Beside its routes: an action's probabilities of moving and going on, its reward, and how much of
 # the view after it is unknown.
-_PER_ACTION = _PRIZES * len(_DISCOUNTS) + 4
+_PER_ACTION = _PRIZE_KINDS * len(_DISCOUNTS) + 4
 _SURE = 1e-3
 
 
@@ -37,7 +37,6 @@ class GridModel(RoutedModel, TableModel):
     """The map has a tile for each cell, and a freshness that is 1 while the cell is in view."""
 
     noise_size = 1
-    trusted_steps = 1.0
 
     def __init__(self, observations: ObservationCoder, actions: int, routes: bool) -> None:
         super().__init__()
@@ -69,14 +68,16 @@ class GridModel(RoutedModel, TableModel):
         gains = (found.reward - np.median(found.reward)).clip(0) * (found.tries > 0)
         advances = found.advances
         self.own_place = next(iter((self.view[found.gates] - shifts)[advances]), 0j)
-        self._prizes = np.zeros((*gains.shape, _PRIZES))
+        self._prizes = np.zeros((*gains.shape, _PRIZE_KINDS))
         self._prizes[..., _REWARD] = (gains / max(gains.max(), 1e-9)) ** 2
         self._prizes[advances, UNKNOWN, _UNSEEN] = 1
         self._prizes[advances, 1:, _UNTRIED] = found.tries[advances, 1:] == 0
-        self._prizes[advances, :, _STALE] = found.moving[advances] > 0.5
-        self._moves = found.motions.any(1)[:, None] & (found.moving > 0.5)
+        hopeful = (found.tries == 0) | (np.arange(len(found.palette)) == UNKNOWN)
+        self._passable = found.motions.any(1, keepdims=True) & ((found.moving > 0.5) | hopeful)
+        self._going_on = (found.going_on > 0.5) | hopeful
+        self._prizes[advances, :, _STALE] = self._passable[advances]
         reward = found.reward / max(np.abs(found.reward).max(), 1e-9)
-        self._effects = np.stack([self._moves * found.moving, found.going_on, reward], -1)
+        self._effects = np.stack([self._passable * found.moving, found.going_on, reward], -1)
 
     def tables(self) -> dict[str, Array]:
         return self.odometry._asdict() | {"fitted_at": self.fitted_at}
@@ -130,8 +131,8 @@ class GridModel(RoutedModel, TableModel):
         looks[:] = self.odometry.palette[view].reshape(looks.shape)
         first = torch.zeros_like(actions, dtype=torch.bool)
         after = self.observe(beliefs, actions, torch.from_numpy(rows), first)
-        outcome = self.odometry.reward[gate], self.odometry.going_on[gate]
-        return Imagined(*(torch.from_numpy(part).to(beliefs) for part in outcome), after)
+        reward, going_on = self.odometry.reward[gate], self.odometry.going_on[gate]
+        return Imagined(beliefs.new_tensor(reward), beliefs.new_tensor(going_on), after)
 
     def at_gates(self, tiles: Array) -> Integers:
         """[row, action] The tile at each action's gate."""
@@ -139,12 +140,17 @@ class GridModel(RoutedModel, TableModel):
 
     def would_move(self, tiles: Array) -> Bools:
         """[row, action]"""
-        return np.asarray(self._moves[np.arange(self.actions), self.at_gates(tiles)])
+        return np.asarray(self._passable[np.arange(self.actions), self.at_gates(tiles)])
 
     def plan(self, tiles: Array, freshness: Array) -> Array:
         """[row, action, feature] A route counts 1 at its prize, and 0 when far from it."""
-        going_on = self.odometry.going_on > 0.5
-        graph = self._gates, self._successors, self._moves, going_on, self.odometry.advances
+        graph = (
+            self._gates,
+            self._successors,
+            self._passable,
+            self._going_on,
+            self.odometry.advances,
+        )
         sums = _discounted_prizes(tiles, 1 - freshness, self._prizes, *graph)
         steps = np.log(sums.clip(1e-30)) / np.log(_DISCOUNTS)
         routes = 1 - steps.clip(max=_LONGEST_ROUTE) / _LONGEST_ROUTE
@@ -177,26 +183,26 @@ def _discounted_prizes(
     prizes: Array,
     gates: Integers,
     successors: Integers,
-    moves: Bools,
+    passable: Bools,
     going_on: Bools,
     advances: Bools,
 ) -> Array:
     """[row, first action, prize, discount] Each prize in reach, discounted by its shortest route.
 
     A breadth-first search over poses, which takes a few steps into the unknown. `gates` and
-    `successors` are [pose, action]. `prizes`, `moves` and `going_on` are [action, gate's tile].
+    `successors` are [pose, action]. `prizes`, `passable` and `going_on` are [action, gate's tile].
     """
     poses, actions = gates.shape
-    sums = np.zeros((len(tiles), actions, _PRIZES, len(_DISCOUNTS)))
-    useful = np.array([a for a in range(actions) if moves[a].any() or prizes[a].any()], np.int64)
+    sums = np.zeros((len(tiles), actions, _PRIZE_KINDS, len(_DISCOUNTS)))
+    useful = np.array([a for a in range(actions) if passable[a].any() or prizes[a].any()], np.int64)
     weights = _DISCOUNTS ** np.arange(_LONGEST_ROUTE).reshape(-1, 1)
     # Each holds the number of the search that last met the pose, or claimed the cell's prize.
-    met, claimed = np.zeros(poses, np.int32), np.zeros((_PRIZES, _CELLS), np.int32)
+    met, claimed = np.zeros(poses, np.int32), np.zeros((_PRIZE_KINDS, _CELLS), np.int32)
     queue, search, start = np.zeros((poses + 1, 3), np.int32), 0, _CELLS // 2
     for row in range(len(tiles)):
-        idle = -1
+        idle = -1  # Actions that only pass the time share one search.
         for first in range(actions):
-            if not (useful == first).any():
+            if not (useful == first).any() and going_on[first].all():
                 if idle >= 0:
                     sums[row, first] = sums[row, idle]
                     continue
@@ -212,14 +218,14 @@ def _discounted_prizes(
                     if cell < 0:
                         continue
                     tile = tiles[row, cell]
-                    for prize in range(_PRIZES):
+                    for prize in range(_PRIZE_KINDS):
                         worth = prizes[action, tile, prize]
                         if worth > 0 and claimed[prize, cell] != search:
                             claimed[prize, cell] = search
                             worth *= staleness[row, cell] if prize == _STALE else 1.0
                             for index in range(len(_DISCOUNTS)):
                                 sums[row, first, prize, index] += worth * weights[steps, index]
-                    onward = successors[pose, action] if moves[action, tile] else pose
+                    onward = successors[pose, action] if passable[action, tile] else pose
                     guesses = blind + (advances[action] and tile == UNKNOWN)
                     if (
                         met[onward] != search

@@ -50,7 +50,8 @@ class Odometry(NamedTuple):
     @classmethod
     def still(cls, actions: int, channels: int) -> "Odometry":
         motions, zeros = np.zeros((actions, 3), np.int64), np.zeros((actions, 1))
-        return cls(np.zeros((1, channels)), motions, motions[:, 0].copy(), *[zeros] * 3, zeros + 1)
+        gates = np.zeros(actions, np.int64)
+        return cls(np.zeros((1, channels)), motions, gates, zeros, zeros, zeros, zeros + 1)
 
 
 def places(shape: tuple[int, ...]) -> Array:
@@ -128,7 +129,7 @@ def _palette(looks: Array) -> Array:
     own = np.isin(distinct, keys[0, (keys == keys[0]).all(0)]) & (counts == len(keys))
     commonest = [each for each in np.argsort(-counts) if not own[each]][:MOST_TILES]
     flat = looks.reshape(-1, looks.shape[-1])
-    return np.vstack([np.full(flat.shape[1], -1.0), flat[first[commonest]]])
+    return np.vstack([np.full(flat.shape[1], flat.min() - 1), flat[first[commonest]]])
 
 
 def _motions(
@@ -148,11 +149,11 @@ def _motions(
     same, found = np.eye(tiles, dtype=bool), []
     for hiding in range(tiles):
         shown = ~np.isin(np.arange(tiles), [UNKNOWN, hiding])
-        kept = counts * np.outer(shown, shown)
-        shares = (kept[:, 0].sum((0, 1)) + 1) / (kept[:, 0].sum() + tiles)
+        both, usual = np.outer(shown, shown), counts[:, 0].sum((0, 1)) * shown + 1
         # The log-likelihood ratio of copying each cell to drawing it afresh.
-        best = (kept * np.where(same, -np.log(shares), MISMATCH)).sum((2, 3)).argmax(1)
-        confusion = kept[np.arange(len(best)), best][best > 0].sum(0)
+        ratios = both * np.where(same, np.log(usual.sum() / usual), MISMATCH)
+        best = np.tensordot(counts, ratios.astype(np.float32)).argmax(1)
+        confusion = both * counts[np.arange(len(best)), best][best > 0].sum(0, dtype=float)
         total = max(confusion.sum(), 1)
         by_chance = confusion.sum(0) @ confusion.sum(1) / total
         agreement = (confusion.trace() - by_chance) / max(total - by_chance, 1)
@@ -162,7 +163,7 @@ def _motions(
 
 def _confusion(before: Array, after: Array, sources: Integers, tiles: int) -> Array:
     both = before[:, sources[sources >= 0]] * tiles + after[:, sources >= 0]
-    return np.bincount(both.ravel(), minlength=tiles**2).reshape(tiles, tiles)
+    return np.bincount(both.ravel(), minlength=tiles**2).reshape(tiles, tiles).astype(np.float32)
 
 
 def _mismatches(before: Array, after: Array, sources: Integers) -> Array:

@@ -59,7 +59,7 @@ def _draw_states(
     axes.scatter(places[:, 0], places[:, 1], s=12, color="#888888")
     axes.scatter(places[:, 0], places[:, 1], s=700 * weights, color=_BLUE, alpha=0.6, linewidths=0)
     actions, states = _plan(model, behaviour, belief)
-    _draw_route(axes, places[[weights.argmax(), *states]])
+    _draw_route(axes, places[[int(weights.argmax()), *states]])
     return actions
 
 

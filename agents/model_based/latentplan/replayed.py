@@ -19,7 +19,7 @@ from .values import ActionValues
 
 _TARGET_RATE = 0.02
 _LAMBDA = 0.7
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY = 0.3
 _UNITS_IN_SCALE = 10.0
 
 
@@ -43,6 +43,11 @@ class ReplayedBehaviour(ActionValues):
         self.optimizers = [ClippedAdamW(self, options.value_learning_rate, _WEIGHT_DECAY)]
         self._weights = [*self.target_network.parameters()], [*self.network.parameters()]
         self.unit.fill_(1e-6)
+
+    @property
+    def largest_reward(self) -> float:
+        """In size, of those trained on. It is tiny, and not 0, until there has been one."""
+        return float(2 * _UNITS_IN_SCALE * self.unit)
 
     def action_values(self, features: Tensor) -> Tensor:
         return self._duelling(self.target_network(features))

@@ -24,7 +24,7 @@ from .replayed import ReplayedBehaviour
 from .settings import LatentPlanSettings
 
 REFIT_GROWTH = 1.9
-_PAST_ACTIONS = 4
+_PAST_ACTIONS, _FAMILIARITIES = 4, 2
 _LARGEST_DISCOUNT = 0.93
 _LEARNING_RATE, _WEIGHT_DECAY = 1.5e-3, 0.2
 _SLICES, _SLICE_LENGTH, _BATCH = 48, 9, 96
@@ -48,7 +48,10 @@ class RoutedModel(LatentModel):
     ) -> None:
         """Set the widths, given those of the model's own parts."""
         planned = {"planned": self.actions * per_action, "past": self.actions * _PAST_ACTIONS}
-        stored, row = first | planned | read | {"familiarity": 2}, self.observations.row_size
+        stored, row = (
+            first | planned | read | {"familiarity": _FAMILIARITIES},
+            self.observations.row_size,
+        )
         self.feature_widths = stored | {"row": row}
         self.widths = stored | unread | {"row": row}
         self.stored_size, self.size = sum(stored.values()), sum(self.widths.values())
@@ -96,7 +99,7 @@ class RouteReader(nn.Module):
         parts = dict(zip(self._widths, split, strict=True))
         planned, rows, past = parts.pop("planned"), parts.pop("row"), parts["past"]
         images = zip(self.images, self._coder.pixels(rows), self._coder.images, strict=True)
-        seen = [encoder(as_images(pixels, shape)) for encoder, pixels, shape in images]
+        seen = [encoder(as_images(pixels.asinh(), shape)) for encoder, pixels, shape in images]
         hidden = self.trunk(
             torch.cat([*parts.values(), self._coder.features(rows).asinh(), *seen], -1)
         )
@@ -134,7 +137,8 @@ class RouteValues(ReplayedBehaviour):
             # The bonus is in proportion to what a success is worth, and is centred so that it
             # is no reason to prolong an episode.
             worth = abs(best - float(rows.reward.median()) / (1 - self.discount))
-            familiarity = stored[..., -2:].sum(-1)
+            worth = worth or self.largest_reward
+            familiarity = stored[..., -_FAMILIARITIES:].sum(-1)
             bonus = _NOVELTY * worth * (familiarity.mean() - familiarity)
             with torch.no_grad():
                 choices = self.network(features)[..., 1:].argmax(-1)

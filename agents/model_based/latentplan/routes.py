@@ -80,23 +80,25 @@ class RouteModel(RoutedModel, CategoricalModel):
     def observe(self, beliefs: Tensor, actions: Tensor, rows: Tensor, first: Tensor) -> Tensor:
         taken, seen, begins = map(as_array, (actions, rows, first))
         after, parts = self.begin_step(beliefs, taken, seen, begins)
-        posterior, planned, _, surprises, familiarity, traces, sightings, _ = parts.values()
+        posterior, familiarity, sightings = (
+            parts[x] for x in ("posterior", "familiarity", "sightings")
+        )
         states, each = self.hmm.states, np.arange(len(seen))
         posterior[:] = self.filter(posterior, taken, seen, begins)
         belief, readings = posterior[:, :states], self.readings(seen)
 
-        visited = traces.reshape(len(seen), len(_FADING), -1)[..., :states]
+        visited = parts["traces"].reshape(len(seen), len(_FADING), -1)[..., :states]
         familiarity[:, 0] = (belief * visited[:, -1]).sum(1)
         visited[:] = np.maximum(_FADING[:, None] * visited, (belief @ self._alike)[:, None])
         if self._routes:
-            planned[:] = self.plan(belief, 1 - visited).reshape(len(seen), -1)
+            parts["planned"][:] = self.plan(belief, 1 - visited).reshape(len(seen), -1)
 
         # What the state does not explain, such as something that moves, may be what matters.
         cells = (
             self.hmm.contexts(taken, begins)[:, None],
             (readings + self._offsets)[:, : self._sensors],
         )
-        now, lately = np.split(surprises, 2, 1)
+        now, lately = np.split(parts["surprises"], 2, 1)
         lately[:] = _SURPRISE_FADING * np.maximum(lately, now)
         now[:] = -np.log((self.hmm.sensor[cells] * belief[:, None]).sum(-1).clip(1e-3)) / 2
 
