@@ -186,7 +186,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         exploring, actions = self._explorer.step(first, leaning, self.options.random_share)
         if scouts.any() and (scouted := self._scout.step(self.replay.rows)) is not None:
             exploring, actions = exploring | scouts, torch.where(scouts, scouted, actions)
-        greedy, plans = ~exploring, self._searches and self.options.backups != "point-based"
+        greedy, plans = ~exploring, self._searches
         if greedy.any() and plans:
             actions[greedy] = self._planner(_COLLECTING, None).actions(latents[greedy]).cpu()
         elif greedy.any():
@@ -233,7 +233,8 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     @property
     def _searches(self) -> bool:
-        return self.plan and self.model.searchable
+        """Routes and point-based values have looked further ahead than CEM can afford to."""
+        return self.plan and self.model.searchable and self.options.backups != "point-based"
 
     def _categorical(self) -> CategoricalModel:
         if not isinstance(self.model, CategoricalModel):
