@@ -187,7 +187,8 @@ class ModelBased(Trainable[S]):
             latents = self.refilter(self.replay.length - 1, latents)
             self._anneal()
             while updates < self._updates_due():
-                latents, updates = self.update(latents), updates + 1
+                latents = self.update(latents)
+                updates = min(updates + 1, self._updates_due())  # An update may ask for more play.
             monitor.check()
             if self.steps >= end:
                 return

@@ -7,6 +7,8 @@ import torch
 from gymnasium import spaces
 
 import pomdp_agents
+from pomdp_agents.model_based.latentplan import agent as latentplan
+from pomdp_agents.model_based.latentplan.choice import Choice
 from pomdp_agents.model_based.latentplan.exploration import Scout
 from pomdp_agents.model_based.replay import Rows
 
@@ -102,6 +104,21 @@ def test_a_value_that_first_shows_after_random_play_is_told_apart():
     model = agent.learn(400).model
     shown = {tuple(model.row(symbol)) for symbol in range(len(model.symbols))}
     assert shown == {(0, 0), (1, 0), (2, 0), (2, 7)}
+
+
+@pytest.mark.parametrize(("leader", "first_update"), [("neural", 100), ("categorical", 300)])
+def test_random_play_ends_early_only_for_the_neural_latent(leader, first_update, monkeypatch):
+    def contest(observations, replay, steps, make):
+        return Choice(leader, f"it led at step {steps}"), make(leader)
+
+    monkeypatch.setattr(latentplan, "choose_latent", contest)
+    monkeypatch.setattr(latentplan, "LEAST_STEPS_FOR_NETWORKS", 100)
+    monkeypatch.setattr(latentplan, "_RANDOM_STEPS", (10, 300))
+    env = Dial(spaces.Discrete(3), lambda time, _: time % 3)
+    agent = pomdp_agents.make("latentplan", env, seed=0, **QUICK | {"random_steps": None})
+    agent.learn(320, total=5000)
+    assert agent.choices[0] == f"latent={leader!r}, since it led at step {first_update}"
+    assert (agent.random_steps, bool(agent.losses)) == (first_update, True)
 
 
 def test_scouts_head_for_a_reward_that_varies():

@@ -23,6 +23,7 @@ from ..agent import ModelBased
 from .categorical import CategoricalModel
 from .cem import CEM, CEMBudget, ContinuousCEM, DiscreteCEM
 from .choice import (
+    LEAST_STEPS_FOR_NETWORKS,
     Choice,
     choose_backups,
     choose_clock,
@@ -67,6 +68,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def build(self) -> None:
         self.choices: list[str] = []
+        self._has_previewed = False
         latent, spaces = self.options.latent, (self.observations, self.actions)
         unfit = unfit_for_categories(*spaces, self.options.categories)
         no_grid = unfit_for_grid(*spaces)
@@ -100,6 +102,8 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
     def random_steps(self) -> int:
         run, (least, most) = self._target_steps, _RANDOM_STEPS
         most = _RANDOM_STEPS_WITH_IMAGES if self.observations.images else most
+        if self._starts_early:
+            most = min(most, LEAST_STEPS_FOR_NETWORKS)
         usual = min(max(run // 5, min(run // 2, least)), most)
         return usual if self.options.random_steps is None else self.options.random_steps
 
@@ -197,6 +201,8 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
 
     def update(self, latents: Tensor) -> Tensor:
         chosen = "auto" in (self.options.latent, self.options.backups, self.options.clock)
+        if self.options.latent == "auto" and not self._preview():
+            return latents
         if chosen:
             self._choose()
         self.model.optimism = 1 - self.penalty_weight
@@ -235,6 +241,30 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
     def _searches(self) -> bool:
         """Routes and point-based values have looked further ahead than CEM can afford to."""
         return self.plan and self.model.searchable and self.options.backups != "point-based"
+
+    @property
+    def _starts_early(self) -> bool:
+        """Whether the latent is, or may yet be, a neural one with real backups.
+
+        Those need good play to learn from, and are slow to unlearn a long stretch of random play.
+        """
+        latent, backups = self.options.latent, self.options.backups
+        if backups == "auto":
+            backups = choose_other_backups("neural", self.observations, self.actions).value
+        is_possible = latent == "neural" or (latent == "auto" and not self._has_previewed)
+        return is_possible and backups == "real"
+
+    def _preview(self) -> bool:
+        """Choose the neural latent if it already leads. Return whether random play is over."""
+        self._has_previewed = True
+        if self.steps < self.random_steps:
+            with torch.random.fork_rng([]):
+                found, _ = choose_latent(
+                    self.observations, self.replay, self.steps, self._make_model
+                )
+            if found.value == "neural":
+                self._settle("latent", found)
+        return self.steps >= self.random_steps
 
     def _categorical(self) -> CategoricalModel:
         if not isinstance(self.model, CategoricalModel):

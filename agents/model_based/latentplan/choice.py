@@ -19,7 +19,7 @@ _MOST_TRANSITIONS, _MOST_PARTS, _MOST_ACTIONS = 20_000_000, 1024, 32
 _MOST_IMAGINED_PARTS, _MOST_PLANNED_SYMBOLS = 64, 24
 # In nats a step. Tables can be planned in far more deeply than a network can.
 _HEAD_START, _SHARE = 0.15, 0.1
-_LEAST_STEPS_FOR_NETWORKS = 8000
+LEAST_STEPS_FOR_NETWORKS = 8000
 _LEAST_AGREEMENT = 0.6
 
 
@@ -133,7 +133,7 @@ def _foregone(observations: ObservationCoder, replay: Replay, steps: int) -> Cho
         return Choice("categorical", "each number of the observation takes only a few values")
     if exact > _MOST_IMAGINED_PARTS:
         return Choice("categorical", f"a network would imagine its {exact} parts too poorly")
-    if steps < _LEAST_STEPS_FOR_NETWORKS:
+    if steps < LEAST_STEPS_FOR_NETWORKS:
         return Choice("categorical", f"{steps:,} steps of random play are too few for a network")
     return None
 
