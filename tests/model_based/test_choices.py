@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import pomdp_agents
 from pomdp_agents.model_based.latentplan import agent as latentplan
-from pomdp_agents.model_based.latentplan.choice import Choice
+from pomdp_agents.model_based.latentplan import choice
 from pomdp_agents.model_based.latentplan.exploration import Scout
 from pomdp_agents.model_based.replay import Rows
 
@@ -109,9 +109,10 @@ def test_a_value_that_first_shows_after_random_play_is_told_apart():
 @pytest.mark.parametrize(("leader", "first_update"), [("neural", 100), ("categorical", 300)])
 def test_random_play_ends_early_only_for_the_neural_latent(leader, first_update, monkeypatch):
     def contest(observations, replay, steps, make):
-        return Choice(leader, f"it led at step {steps}"), make(leader)
+        return choice.Choice(leader, f"it led at step {steps}"), make(leader)
 
-    monkeypatch.setattr(latentplan, "choose_latent", contest)
+    for module in (latentplan, choice):
+        monkeypatch.setattr(module, "choose_latent", contest)
     monkeypatch.setattr(latentplan, "LEAST_STEPS_FOR_NETWORKS", 100)
     monkeypatch.setattr(latentplan, "_RANDOM_STEPS", (10, 300))
     env = Dial(spaces.Discrete(3), lambda time, _: time % 3)

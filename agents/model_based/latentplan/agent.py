@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, cast
@@ -25,12 +24,9 @@ from .cem import CEM, CEMBudget, ContinuousCEM, DiscreteCEM
 from .choice import (
     LEAST_STEPS_FOR_NETWORKS,
     Choice,
-    choose_backups,
-    choose_clock,
-    choose_grid,
     choose_latent,
-    choose_no_map,
     choose_other_backups,
+    decide,
     unfit_for_categories,
     unfit_for_grid,
 )
@@ -274,44 +270,12 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
         return self.model
 
     def _choose(self) -> None:
-        """Decide from the random play whatever the settings leave open."""
-        found = {"backups": choose_backups(self.replay), "clock": choose_clock(self.replay)}
-        choices = {name: found[name] for name in found if getattr(self.options, name) == "auto"}
-        values = {name: choice.value for name, choice in choices.items()}
-        if self.options.latent == "auto":
-            model = self._choose_model(values)
-        else:
-            model = self._make_model(self.options.latent, **values)
-        if "backups" in choices and self.options.latent != "categorical":
-            choices["backups"] = choose_other_backups(
-                self.options.latent, self.observations, self.actions
-            )
+        spaces = self.observations, self.actions
+        choices, model = decide(self.options, *spaces, self.replay, self.steps, self._make_model)
         for name, choice in choices.items():
             self._settle(name, choice)
         self._assemble(model)
         self.replay.resize_memories(self.stored_size)
-
-    def _choose_model(self, values: dict[str, Any]) -> LatentModel:
-        """Settle the latent, given the values that other settings would have."""
-        spaces, states = (self.observations, self.actions), self.options.categories
-        unfit = unfit_for_categories(*spaces, states)
-        no_map = choose_no_map(self.observations, self.replay, states)
-        mappable = self.options.backups in ("auto", "real") and not unfit_for_grid(*spaces)
-        if mappable and (unfit or no_map):
-            grid = GridModel(self.observations, self.actions.count, self.options.routes)
-            if latent := choose_grid(grid, self.replay, self.steps):
-                self._settle("latent", latent)
-                return grid
-        if unfit:
-            self._settle("latent", Choice("neural", unfit))
-            return self._make_model("neural", **values)
-        values |= {"categories": no_map.value} if no_map else {}
-        make = partial(self._make_model, **values)
-        latent, model = choose_latent(self.observations, self.replay, self.steps, make)
-        self._settle("latent", latent)
-        if no_map and latent.value == "categorical":
-            self._settle("categories", no_map)
-        return model
 
     def _settle(self, name: str, choice: Choice) -> None:
         self.options = self.options.model_copy(update={name: choice.value})

@@ -1,6 +1,7 @@
 """How LatentPlan chooses its latent, from the spaces and from random play."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from .grid import GridModel
 from .interface import LatentModel
 from .networked import NetworkModel
 from .odometry import LONGEST_SIDE, MOST_TILES, count_tiles
+from .settings import LatentPlanSettings
 
 _MOST_TRANSITIONS, _MOST_PARTS, _MOST_ACTIONS = 20_000_000, 1024, 32
 _MOST_IMAGINED_PARTS, _MOST_PLANNED_SYMBOLS = 64, 24
@@ -26,6 +28,51 @@ _LEAST_AGREEMENT = 0.6
 class Choice(NamedTuple):
     value: Any
     reason: str
+
+
+def decide(
+    options: LatentPlanSettings,
+    observations: ObservationCoder,
+    actions: ActionCoder,
+    replay: Replay,
+    steps: int,
+    make: Callable[..., LatentModel],
+) -> tuple[dict[str, Choice], LatentModel]:
+    """Whatever the settings leave open, and the model. `make` takes a latent and settings."""
+    found = {"backups": _choose_backups(replay), "clock": _choose_clock(replay)}
+    choices = {name: found[name] for name in found if getattr(options, name) == "auto"}
+    make = partial(make, **{name: choice.value for name, choice in choices.items()})
+    if (latent := options.latent) == "auto":
+        chosen, model = _choose_model(options, observations, actions, replay, steps, make)
+        choices, latent = chosen | choices, chosen["latent"].value
+    else:
+        model = make(latent)
+    if "backups" in choices and latent != "categorical":
+        choices["backups"] = choose_other_backups(latent, observations, actions)
+    return choices, model
+
+
+def _choose_model(
+    options: LatentPlanSettings,
+    observations: ObservationCoder,
+    actions: ActionCoder,
+    replay: Replay,
+    steps: int,
+    make: Callable[..., LatentModel],
+) -> tuple[dict[str, Choice], LatentModel]:
+    unfit = unfit_for_categories(observations, actions, options.categories)
+    no_map = _choose_no_map(observations, replay, options.categories)
+    is_mappable = options.backups in ("auto", "real") and not unfit_for_grid(observations, actions)
+    if is_mappable and (unfit or no_map):
+        grid = cast(GridModel, make("grid"))
+        if latent := _choose_grid(grid, replay, steps):
+            return {"latent": latent}, grid
+    if unfit:
+        return {"latent": Choice("neural", unfit)}, make("neural")
+    sizes = {"categories": no_map} if no_map else {}
+    make = partial(make, **{name: choice.value for name, choice in sizes.items()})
+    latent, model = choose_latent(observations, replay, steps, make)
+    return {"latent": latent} | (sizes if latent.value == "categorical" else {}), model
 
 
 def unfit_for_categories(
@@ -51,7 +98,7 @@ def unfit_for_grid(observations: ObservationCoder, actions: ActionCoder) -> str 
     return None
 
 
-def choose_grid(model: GridModel, replay: Replay, steps: int) -> Choice | None:
+def _choose_grid(model: GridModel, replay: Replay, steps: int) -> Choice | None:
     """The grid latent, which it fits, if the images are views that move over a few tiles."""
     if count_tiles(model.looks(replay.rows.observation)) > MOST_TILES:
         return None
@@ -61,7 +108,7 @@ def choose_grid(model: GridModel, replay: Replay, steps: int) -> Choice | None:
     return Choice("grid", f"{reason} {agreement:.2f}")
 
 
-def choose_backups(replay: Replay) -> Choice:
+def _choose_backups(replay: Replay) -> Choice:
     """For a categorical latent."""
     count = _distinct(replay)
     if count <= _MOST_PLANNED_SYMBOLS:
@@ -69,7 +116,7 @@ def choose_backups(replay: Replay) -> Choice:
     return Choice("real", f"the {count:,} observations seen are too many for a plan to branch on")
 
 
-def choose_no_map(observations: ObservationCoder, replay: Replay, states: int) -> Choice | None:
+def _choose_no_map(observations: ObservationCoder, replay: Replay, states: int) -> Choice | None:
     """A single category, where a map would only hand the values noise to memorise."""
     if observations.images and (count := _distinct(replay)) > max(states, _MOST_PLANNED_SYMBOLS):
         return Choice(1, f"the {count:,} images seen are too many for a map of {states} states")
@@ -89,7 +136,7 @@ def choose_other_backups(
     return Choice("real", "a policy would exploit the errors of a recurrent filter")
 
 
-def choose_clock(replay: Replay) -> Choice:
+def _choose_clock(replay: Replay) -> Choice:
     """For a neural latent."""
     rows = replay.rows
     times = np.arange(len(rows.first))[:, None]
