@@ -27,6 +27,9 @@ _FEATURE_GAIN = 2.0
 _OWN_BIT = 4.0
 _PICK_GAIN = 0.2
 _PICK_ENTROPY = 0.01
+# Two things that come to share a bit never part, while two bits for one thing merge with ease. So
+# the first updates also reward an even use of the bits.
+_BALANCE, _BALANCED_UPDATES = 0.5, 600
 
 
 class _Prediction(NamedTuple):
@@ -103,6 +106,9 @@ class FactoredLatentModel(NetworkModel):
         losses = self.bound(slices.rows, evidence.flatten(), outcomes, prior.flatten(1))
         logs = step.pick_logits.log_softmax(-1)
         losses["pick_entropy"] = _PICK_ENTROPY * remaining * (logs.exp() * logs).sum(-1).mean()
+        usage = (step.plain + step.negated).mean((0, 1))
+        weight = _BALANCE * (1 - self.updates / _BALANCED_UPDATES).clamp(min=0)
+        losses["pick_balance"] = weight * (usage * (usage + _SURE).log()).sum()
         return losses
 
     def _along(self, slices: Slices, seen: Tensor) -> tuple[_Prediction, Tensor, Tensor]:
