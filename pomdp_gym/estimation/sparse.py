@@ -131,7 +131,7 @@ class History:
 class Scored(NamedTuple):
     model: HMM
     score: float
-    """The log-likelihood of the held-out rows."""
+    """The log-likelihood of the rows, by their weights."""
 
 
 class StateSearch:
@@ -139,13 +139,13 @@ class StateSearch:
 
     Args:
         whole: the training rows, and the rest of their episodes and any others.
-        held_out: which rows of `whole` to score.
+        weights: of each row of `whole` in a score; 1 or True for those held out.
     """
 
     def __init__(
-        self, train: History, whole: History, held_out: Bools, most: int, rng: np.random.Generator
+        self, train: History, whole: History, weights: Array, most: int, rng: np.random.Generator
     ) -> None:
-        self.train, self.whole, self.held_out, self.rng = train, whole, held_out, rng
+        self.train, self.whole, self.weights, self.rng = train, whole, weights, rng
         self.most = min(most, max(len(train.observation) // _ROWS_PER_STATE, 2))
 
     def from_scratch(self) -> Iterator[Scored]:
@@ -176,7 +176,7 @@ class StateSearch:
 
     def fit(self, start: HMM, iterations: int = _ITERATIONS) -> Scored:
         model = refine(self.train, start, iterations)
-        return Scored(model, float(self.whole.log_likelihoods(model)[self.held_out].sum()))
+        return Scored(model, float(self.whole.log_likelihoods(model) @ self.weights))
 
     def seeded(self, states: int, contexts: int = 2) -> HMM:
         """Each state starts from a real observation: a different one, while any are left."""

@@ -25,6 +25,10 @@ _MOST_SYMBOLS = 256
 _REFIT_GROWTH, _LAST_GROWTH, _LAST_PART = 1.4, 1.1, 0.02
 _MOST_STEPS_TO_RESTART = 21_000
 _LAST_ITERATIONS = 8
+# The latest steps come from a policy, which ignores a cue that its model lacks, so they cannot show
+# the lack. So in a refit the training steps count too. Each nat gained by fitting their noise costs
+# about a quarter in the held-out steps, and this weight is below that.
+_EARLIER_WEIGHT = 0.15
 _SAVED = "levels", "symbols", "rewards", "fitted_at", "negligible"
 
 
@@ -127,11 +131,10 @@ class CategoricalModel(TableModel):
         cut = max(round((1 - HELD_OUT) * len(rows.first)), 1)
         whole, train = self._histories(rows, len(rows.first), cut)
         late = np.arange(len(whole.observation)) % len(rows.first) >= cut
-        held_out, rng = (
-            late & ~whole.steps.first,
-            np.random.default_rng(int(torch.randint(2**62, ()))),
-        )
-        search = StateSearch(train, whole, held_out, self.most_states, rng)
+        held_out = late & ~whole.steps.first
+        weights = held_out + _EARLIER_WEIGHT * (~late & (self.fitted_at > 0))
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        search = StateSearch(train, whole, weights, self.most_states, rng)
         best = sparse.best_of(self.candidates(search, steps))
         commonest = np.argsort(-np.bincount(whole.observation))[:_MOST_SYMBOLS]
         self.symbols = whole.distinct[commonest].astype(np.int64)
@@ -139,7 +142,7 @@ class CategoricalModel(TableModel):
             self.symbols = np.arange(self.observations.symbols)[:, None]
         self.fitted_at = np.array(steps)
         self.adopt(sparse.refine(whole, best.model, _LAST_ITERATIONS))
-        return best.score / max(held_out.sum(), 1)
+        return float(whole.log_likelihoods(best.model) @ held_out / max(held_out.sum(), 1))
 
     def candidates(self, search: StateSearch, steps: int) -> list[sparse.Scored]:
         fits = [search.grown(self.hmm, search.most)] if self.fitted_at else []
