@@ -100,3 +100,35 @@ def test_an_imagined_step_in_tiger_matches_a_hand_calculation(true):
     assert step.reward.tolist() == pytest.approx([-1, -1, -6.5])
     assert step.continuing.tolist() == pytest.approx([1, 1, 0])
     assert step.beliefs[:2, 0].tolist() == pytest.approx([0.7225 / 0.745, 0.5])
+
+
+def test_a_cue_stays_in_the_model_when_play_stops_asking_for_it():
+    agent = pomdp_agents.make("latentplan", "pomdp/HeavenHell-v0", seed=0, random_steps=5000)
+
+    def explore(latents, first):
+        """At random; and then north and east, past no priest, so the latest steps hold no cue."""
+        if agent.steps < 5000:
+            return torch.randint(4, first.shape)
+        return torch.from_numpy(2 * (agent.replay.rows.observation[-1, :, 0] > 1))
+
+    agent.explore = explore
+    assert pomdp_agents.evaluate(agent.learn(10_000), agent.env, 20).successes.all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_each_rock_gets_a_bit_of_its_own(seed):
+    env = gym.make("pomdp/RockSample4x4-v0")
+    settings = {"latent": "factored", "random_steps": 20_000, "update_period": 20, "plan": False}
+    agent = pomdp_agents.make("latentplan", env, seed=seed, **settings).learn(20_000, total=100_000)
+    rock_at, model = env.unwrapped.model.rules.rock_at, agent.model
+    x, y = np.array([np.argwhere(rock_at == rock)[0] for rock in range(4)]).T
+
+    def rows(reading):
+        return torch.cat([torch.eye(4)[x], torch.eye(4)[y], torch.eye(3)[[reading] * 4]], 1)
+
+    # Row i stands on rock i, and reads that it is good.
+    first, checks = torch.ones(4, dtype=torch.bool), 5 + torch.arange(4)
+    start = model.observe(torch.zeros(4, model.size), checks, rows(2), first)
+    learned = (model.observe(start, checks, rows(1), ~first) - start)[:, : model.stored_size]
+    assert len(set(learned.abs().argmax(1).tolist())) == 4
