@@ -57,6 +57,7 @@ class GridModel(RoutedModel, TableModel):
         """A pose is one of the turns and a cell of the map, for the middle of the view."""
         self.odometry, cells = found, places(MAP)
         self._sources = np.array([cells_at(moved(each, cells), MAP) for each in found.motions])
+        self._moved_views = self._sources[:, self._in_view]
         turns, shifts = found.motions[:, 0], found.motions[:, 1] + 1j * found.motions[:, 2]
         facing, middles = TURNS[:, None, None], cells[:, None]
         onward = cells_at(middles + facing * shifts, MAP)
@@ -162,17 +163,15 @@ class GridModel(RoutedModel, TableModel):
     def _next_views(self, tiles: Array) -> Integers:
         """[row, action, cell of the view] The cells of the map that each action brings in view."""
         moves = self.would_move(tiles)[..., None]
-        return np.where(moves, self._sources[:, self._in_view], self._in_view)
+        return np.where(moves, self._moved_views, self._in_view)
 
     def _has_moved(self, tiles: Array, actions: Integers, view: Integers) -> Bools:
         """[row] The likelier of moving and staying, given the gate and how the new view fits."""
         each = np.arange(len(tiles))
         prior = self.odometry.moving[actions, self.at_gates(tiles)[each, actions]]
         log_odds = np.log((prior + _SURE) / (1 - prior + _SURE))
-        for sign, cells in (1, self._sources[:, self._in_view][actions]), (-1, self._in_view):
-            mapped = tiles[each[:, None], cells]
-            differ = (mapped != view) & (mapped != UNKNOWN) & (view != UNKNOWN)
-            log_odds += sign * MISMATCH * differ.sum(1)
+        for sign, cells in (1, self._moved_views[actions]), (-1, self._in_view):
+            log_odds += sign * MISMATCH * odometry.conflicts(tiles[each[:, None], cells], view)
         return np.asarray((log_odds > 0) & self.odometry.motions[actions].any(1))
 
 

@@ -76,6 +76,11 @@ def tiles_of(looks: Array, palette: Array) -> Integers:
     return np.asarray((_keys(looks)[..., None] == _keys(palette)).argmax(-1))
 
 
+def conflicts(earlier: Array, later: Array) -> Array:
+    """[row] How many cells are known in both, and hold different tiles."""
+    return np.asarray(((earlier != later) & (earlier != UNKNOWN) & (later != UNKNOWN)).sum(1))
+
+
 def count_tiles(looks: Array) -> int:
     return len(np.unique(_keys(looks)))
 
@@ -167,8 +172,7 @@ def _confusion(before: Array, after: Array, sources: Integers, tiles: int) -> Ar
 
 
 def _mismatches(before: Array, after: Array, sources: Integers) -> Array:
-    earlier, later = before[:, sources[sources >= 0]], after[:, sources >= 0]
-    return np.asarray(((earlier != later) & (earlier != UNKNOWN) & (later != UNKNOWN)).sum(1))
+    return conflicts(before[:, sources[sources >= 0]], after[:, sources >= 0])
 
 
 def _effects(
