@@ -41,7 +41,7 @@ def load_version_1(
     saved: dict[str, Tensor],
     moments: dict[str, Tensor],
 ) -> None:
-    weights: dict[str, Tensor] = {}
+    weights: dict[str, Any] = {}
     updates = saved.pop("updates", None)
     if "model.openings" in saved:
         hmm = categorical_tables(
@@ -56,8 +56,10 @@ def load_version_1(
         )
     for name, tensor in saved.items():
         weights |= _converted(networks, name, tensor, is_weight=True)
-    counters = {name: updates for name in networks.state_dict() if name.endswith(".updates")}
-    networks.load_state_dict(weights | counters)
+    for name, tensor in networks.state_dict().items():
+        if name.endswith((".updates", ".tilt")):
+            weights[name] = updates if name.endswith(".updates") else torch.zeros_like(tensor)
+    networks.load_state_dict(weights)
 
     for key, tensor in moments.items():
         number, index, moment = key.split(".")

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .functions import symexp, two_hot
+from .functions import symexp, symlog, two_hot
 from .mlp import MLP
 
 _BINS_A_SIDE = 48
 _OUTCOME_BINS = 129
 # A huge reward with a probability this small is an error of the softmax, and would swamp the mean.
 _NEGLIGIBLE = 5e-4
+_LEAST_PROBABILITY = 1e-20
 _LARGEST_LOGIT = 30.0
 
 
@@ -103,11 +104,41 @@ class OutcomeHead(nn.Module):
         places, weights = self._places(rewards, terminated)
         ranks = (self.seen.cumsum(0) - 1).clamp(min=0)[places].T
         found = probabilities.gather(-2, ranks.expand(*probabilities.shape[:-2], -1, -1))
-        return (((found + 1e-20) / (weights.T + 1e-20)).log() * weights.T).sum(-2)
+        ratios = (found + _LEAST_PROBABILITY) / (weights.T + _LEAST_PROBABILITY)
+        return (ratios.log() * weights.T).sum(-2)
 
     def _places(self, rewards: Tensor, terminated: Tensor) -> tuple[Tensor, Tensor]:
         places, weights = two_hot(rewards.flatten(), self.bins)
         return places + _OUTCOME_BINS * terminated.reshape(-1, 1), weights
+
+
+class GradedOutcomeHead(OutcomeHead):
+    """For rewards that vary smoothly, where a policy climbs the gradient of their mean.
+
+    A softmax learns each bin alone, so that gradient is mostly noise where data is scarce, as it is
+    for endings. Here one more output tilts all the bins toward higher or lower rewards. It leaves
+    the probability of ending as it was.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.tilt = nn.Parameter(torch.zeros(width))
+
+    def forward(self, hidden: Tensor, ending_logit: Tensor | None = None) -> Tensor:
+        plain = super().forward(hidden, ending_logit) + _LEAST_PROBABILITY
+        levels = symlog(self.bins).repeat(2)[self.seen]
+        tilted = plain.log() + levels[:, None] * (hidden @ self.tilt)
+        halves = zip(self._by_ending(tilted), self._by_ending(plain), strict=True)
+        return torch.cat([logits.softmax(1) * each.sum(1, True) for logits, each in halves], 1)
+
+    def log_likelihood_if_ended(self, probabilities: Tensor, rewards: Tensor) -> Tensor:
+        """[code, row] Of each reward, given that its step ends the episode."""
+        ended = torch.ones_like(rewards, dtype=torch.bool)
+        ending = self._by_ending(probabilities)[1].sum(1) + _LEAST_PROBABILITY
+        return self.log_likelihood(probabilities, rewards, ended) - ending.log()
+
+    def _by_ending(self, outcomes: Tensor) -> tuple[Tensor, ...]:
+        return outcomes.tensor_split([int(self.seen[:_OUTCOME_BINS].sum())], 1)
 
 
 class BitGroups(nn.Module):

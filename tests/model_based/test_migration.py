@@ -73,7 +73,9 @@ def test_its_training_resumes_with_its_replay_and_optimisers(name):
     for field, column in agent.replay.rows._asdict().items():
         assert np.array_equal(column, replay[field])
     states = [item for optimizer in agent.optimizers for item in optimizer.state.items()]
-    learned = [each for each in agent.networks.parameters() if each.requires_grad and each.numel()]
+    # Version 1 had no tilt, so that starts at 0 with no moments.
+    old = [each for key, each in agent.networks.named_parameters() if not key.endswith(".tilt")]
+    learned = [each for each in old if each.requires_grad and each.numel()]
     assert {id(weights) for weights, _ in states} == set(map(id, learned))
     for weights, state in states:
         assert [each.shape for key, each in state.items() if key != "step"] == [weights.shape] * 2

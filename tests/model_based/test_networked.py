@@ -134,3 +134,11 @@ def test_the_consistency_term_can_be_switched_off(weight):
 def test_backups_that_do_not_fit_are_refused(env, latent, backups):
     with pytest.raises(ValueError, match="does not go with"):
         pomdp_agents.make("latentplan", f"pomdp/{env}-v0", latent=latent, backups=backups)
+
+
+@pytest.mark.slow
+def test_fine_control_ends_on_its_target():
+    """POMCPOW, given the model, scores about −165. To end one unit off costs 200 more."""
+    env = gym.make("pomdp/LightDark2D-v0")
+    agent = pomdp_agents.make("latentplan", env, seed=100).learn(100_000)
+    assert pomdp_agents.evaluate(agent, env, 400).returns.mean() > -200

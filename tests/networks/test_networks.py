@@ -1,12 +1,14 @@
 """Each network and optimiser against an independent calculation."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from pomdp_agents.networks.functions import lambda_advantages, sample_categorical, two_hot
-from pomdp_agents.networks.heads import BitGroups, OutcomeHead
+from pomdp_agents.networks.heads import BitGroups, GradedOutcomeHead, OutcomeHead
 from pomdp_agents.networks.images import ImageAutoencoder
 from pomdp_agents.networks.memory import GRU
 from pomdp_agents.networks.mlp import MLP
@@ -87,6 +89,32 @@ def test_the_likeliest_outcomes_keep_the_mean_reward_and_the_probability_of_goin
     for optimism, mean in ((0, -81 / 4), (1, (-20.25 + 19) / 4)):
         found = [each[0].item() for each in outcomes.mean(probabilities, optimism)]
         assert found == pytest.approx([mean, 0.5], rel=0.02)
+
+
+def test_a_tilt_moves_rewards_within_each_ending_and_leaves_the_chance_of_ending():
+    outcomes = GradedOutcomeHead(1)
+    # Bins lie a quarter apart in symlog, so these are each four bins from the next.
+    rewards = outcomes.bins[[64, 68, 68, 72, 76]]
+    outcomes.seen[[68, 129 + 68, 129 + 72, 129 + 76]] = True
+    outcomes.tilt.data[0] = math.log(2)
+    probabilities = outcomes(torch.ones(3, 1))
+    wanted = [2 / 5 * 1 / 3, 2 / 5 * 2 / 3, 3 / 5 * 1 / 7, 3 / 5 * 2 / 7, 3 / 5 * 4 / 7]
+    assert probabilities[0, :, 0].tolist() == pytest.approx(wanted)
+    if_ended = outcomes.log_likelihood_if_ended(probabilities, rewards[2:]).exp()
+    assert if_ended[0].tolist() == pytest.approx([1 / 7, 2 / 7, 4 / 7], rel=1e-4)
+
+
+def test_a_graded_head_learns_before_any_episode_has_ended():
+    rewards, outcomes = torch.tensor([-3.0, 5.0]), GradedOutcomeHead(1)
+    going_on = torch.zeros(2, dtype=torch.bool)
+    outcomes.adapt(rewards, going_on)
+    probabilities = outcomes(torch.tensor([[-1.0], [1.0]]))
+    likelihood = outcomes.log_likelihood(probabilities, rewards, going_on)
+    (
+        likelihood + going_on * outcomes.log_likelihood_if_ended(probabilities, rewards)
+    ).sum().backward()
+    assert outcomes.tilt.grad.item() > 0
+    assert outcomes.weight.grad.isfinite().all()
 
 
 def test_bits_that_exclude_each_other_are_sampled_as_one_choice():

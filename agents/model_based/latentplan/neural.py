@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...networks.heads import OutcomeHead
+from ...networks.heads import GradedOutcomeHead, OutcomeHead
 from ...networks.memory import GRU
 from ...networks.mlp import MLP
 from ..replay import Slices
@@ -24,6 +24,8 @@ _CONSISTENCY_STRIDE = 6
 _CLOCK_STEPS = 256
 _CLOCK_UNIT = 16.0
 _HAZARD_GAIN = 10.0
+# Endings are few, and often hold most of the return.
+_ENDING_WEIGHT = 5.0
 
 
 class NeuralModel(NetworkModel):
@@ -41,7 +43,7 @@ class NeuralModel(NetworkModel):
         self.gru = GRU(width // 2, self._units)
         self.trunk = MLP(self.size + actions, width, width)
         self.observation = MLP(width, self.emission.outputs, output_scale=1.0)
-        self.outcomes = OutcomeHead(width)
+        self.outcomes = OutcomeHead(width) if self.actions.count else GradedOutcomeHead(width)
         self.hazards = nn.Parameter(torch.zeros(_CLOCK_STEPS * self._clock))
         # One-hot inputs need larger weights than the default, which expects dense ones.
         variables = len(coder.categories) + coder.bits + self.emission.reals
@@ -74,6 +76,9 @@ class NeuralModel(NetworkModel):
         parameters, outcomes = self._predict(noisy.flatten(0, 1), taken[1:].flatten(0, 1))
         evidence = self.emission.log_likelihood(parameters, seen[1:].flatten(0, 1))
         losses = self.bound(rows, evidence, outcomes)
+        if isinstance(self.outcomes, GradedOutcomeHead):
+            likelihood = self.outcomes.log_likelihood_if_ended(outcomes, rows.reward[1:])
+            losses["ending"] = -_ENDING_WEIGHT * (likelihood * rows.terminated[1:].flatten()).mean()
         if options.consistency and len(taken) > _CONSISTENCY_STEPS:
             error = self._inconsistency(beliefs, taken, ~rows.first & ~rows.terminated)
             losses["consistency"] = options.consistency * error
