@@ -40,7 +40,7 @@ from .neural import NeuralModel
 from .point_based import PointBasedValues
 from .replayed import ReplayedBehaviour
 from .route_values import RoutedModel, RouteValues
-from .routes import RouteModel
+from .routes import RoutedCategoricalModel
 from .settings import LatentPlanSettings
 from .tabular import TrueModel
 from .values import Behaviour
@@ -324,7 +324,7 @@ class LatentPlan(ModelBased[LatentPlanSettings]):
             return TrueModel(exact_problem(self.env, 'latent="true"')[0])
         sizes = self.observations, self.actions.count, options.categories
         return (
-            RouteModel(*sizes, options.routes)
+            RoutedCategoricalModel(*sizes, options.routes)
             if options.backups == "real"
             else CategoricalModel(*sizes)
         )

@@ -33,7 +33,7 @@ _REFIT_ITERATIONS = 6
 _MAPLESS_SLOTS, _MAPLESS_SUCCESSFUL_SLICES = 1021, 6
 
 
-class RouteModel(RoutedModel, CategoricalModel):
+class RoutedCategoricalModel(RoutedModel, CategoricalModel):
     """A belief is the posterior, the routes, and traces of the states and observations met."""
 
     def __init__(
