@@ -7,8 +7,8 @@ from ..agent import ModelBasedSettings
 class DreamerSettings(ModelBasedSettings):
     envs: Count = 32
     random_steps: Natural = 4000
-    update_period: Positive = 32.0
-    """Each real step is replayed 12 times; theirs 256 to 1,024 times on short runs."""
+    update_period: Positive = 12.0
+    """Each real step is replayed 32 times, as in their long runs; in short ones, 256 to 1,024."""
     batch_size: Count = 32
     slice_length: Several = 12
     """Theirs are 16 slices of 64 steps."""
