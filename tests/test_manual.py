@@ -46,6 +46,10 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 18_000
+
+
 def test_the_workflow_runs_the_readmes_test_commands():
     commands = re.search(r"```sh\n([^`]*pytest[^`]*)```", (ROOT / "README.md").read_text("utf-8"))
     workflow = (ROOT / ".github/workflows/test.yml").read_text("utf-8")
