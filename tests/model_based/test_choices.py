@@ -1,5 +1,7 @@
 """What LatentPlan decides for itself, and what it refuses."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -104,6 +106,25 @@ def test_a_value_that_first_shows_after_random_play_is_told_apart():
     model = agent.learn(400).model
     shown = {tuple(model.row(symbol)) for symbol in range(len(model.symbols))}
     assert shown == {(0, 0), (1, 0), (2, 0), (2, 7)}
+
+
+@pytest.mark.parametrize(
+    ("scores", "winner"),
+    [
+        ((-0.305, -0.287, -0.294), "factored"),  # RockSample4x4, where tables cannot track rocks
+        ((-0.547, -0.545, -0.5), "categorical"),  # A small problem, which all three fit
+        ((-1.723, -1.852, -2.288), "categorical"),  # Hallway
+        ((-1.919, -1.777, -1.612), "neural"),  # PocMan
+        ((-0.795, -0.212, -0.386), "factored"),  # RockSample
+    ],
+)
+def test_a_network_must_lead_the_tables_clearly(scores, winner, monkeypatch):
+    def make(latent):
+        score = scores[("categorical", "factored", "neural").index(latent)]
+        return SimpleNamespace(fit=lambda replay, steps: score)
+
+    monkeypatch.setattr(choice, "_foregone", lambda *_: None)
+    assert choice.choose_latent(None, None, 20_000, make)[0].value == winner
 
 
 @pytest.mark.parametrize(("leader", "first_update"), [("neural", 100), ("categorical", 300)])

@@ -20,7 +20,9 @@ from .settings import LatentPlanSettings
 _MOST_TRANSITIONS, _MOST_PARTS, _MOST_ACTIONS = 20_000_000, 1024, 32
 _MOST_IMAGINED_PARTS, _MOST_PLANNED_SYMBOLS = 64, 24
 # In nats a step. Tables can be planned in far more deeply than a network can.
-_HEAD_START, _SHARE = 0.15, 0.1
+_HEAD_START = 0.15
+# The factored belief is exact too, so its lead need only exceed the noise in fitting.
+_NOISE_SHARE = 0.03
 LEAST_STEPS_FOR_NETWORKS = 8000
 _LEAST_AGREEMENT = 0.6
 
@@ -160,9 +162,10 @@ def choose_latent(
         scores[latent] = models[latent].fit(replay, steps)
         if scores["categorical"] > -_HEAD_START:
             break
-    # The factored belief is exact too, so it needs less of a lead where little is left to explain.
-    leads = {"factored": min(_HEAD_START, -_SHARE * scores["categorical"]), "neural": _HEAD_START}
-    best = max(scores, key=lambda latent: scores[latent] - leads.get(latent, 0))
+    tables = scores["categorical"]
+    leads = {"factored": min(-_NOISE_SHARE * tables, _HEAD_START), "neural": _HEAD_START}
+    leaders = [latent for latent in leads if scores.get(latent, tables) > tables + leads[latent]]
+    best = max(leaders, key=scores.__getitem__, default="categorical")
     listed = ", ".join(f"{latent} {score:.3f}" for latent, score in scores.items())
     reason = f"held-out log-likelihoods are: {listed}; a network needs a clear lead"
     return Choice(best, reason), models[best]
