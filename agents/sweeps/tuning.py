@@ -14,7 +14,7 @@ from pomdp_gym.core.checks import check_integer
 from pomdp_gym.core.streams import seed_word
 from pomdp_gym.extras import requires_extra
 
-from ..catalogue import find_class
+from ..catalogue import LEARNER_NAMES, find_class
 from ..storage import locked
 from ..user_code import parse_value
 from .description import MOST_RUNS, MOST_SEEDS, Pair, parse_sweep
@@ -41,6 +41,7 @@ USUAL_SPACE = {
     "td_lambda": "0.5..1.0",
     "epochs": "2..10",
     "target_period": "128..4096",
+    "exploration": "0.05..1.0",
     "exploration_fraction": "0.05..0.6",
     "penalty_warmup": "0.0,0.3,0.7",
 }
@@ -60,8 +61,8 @@ def tune(
     (agent,) = fields["agents"]
     check_integer("trials", trials, 1, MOST_RUNS // fields["seeds"])
     if not space and ":" not in agent["name"]:
-        settings_class = getattr(find_class(agent["name"]), "settings_class", None)
-        known = settings_class.model_fields if settings_class else ()
+        kind: Any = find_class(agent["name"])
+        known = kind.settings_class.model_fields if agent["name"] in LEARNER_NAMES else ()
         space = {k: x for k, x in USUAL_SPACE.items() if k in known and k not in agent["settings"]}
     if not space:
         raise ValueError(f"say what to search for {agent['name']}, with --search KEY=LOW..HIGH")

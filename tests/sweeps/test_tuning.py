@@ -68,10 +68,18 @@ def test_a_learner_has_a_search_space_less_what_is_set(tune, bench):
     assert bench(None, Path(found["sweep"]).rename("out/a.toml"), "--dry-run")["runs"] in (3, 6)
 
 
+def test_latentplans_search_varies_a_setting_that_tables_heed(tune):
+    """Its learning rates are only the networks'."""
+    small = "--set", "envs=4", "--set", "categories=2", "--steps", 32
+    tune("coin.pomdp", "--env-arg", "max_steps=3", "--agent", "latentplan", *small, "--trials", 2)
+    assert "exploration" in points("out")[1]
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         ("--agent qmdp", "say what to search"),
+        ("--agent pomcp", "say what to search"),
         ("--agent qmpd", "Did you mean 'qmdp'"),
         ("--agent qmdp --search horizen=1..5", "Did you mean 'horizon'"),
         ("--agent qmdp --search horizon=0..5", "horizon must be"),
