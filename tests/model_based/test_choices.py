@@ -112,6 +112,7 @@ def test_a_value_that_first_shows_after_random_play_is_told_apart():
     ("scores", "winner"),
     [
         ((-0.305, -0.287, -0.294), "factored"),  # RockSample4x4, where tables cannot track rocks
+        ((-0.488, -0.307, -0.306), "factored"),  # The same, early in random play
         ((-0.547, -0.545, -0.5), "categorical"),  # A small problem, which all three fit
         ((-1.723, -1.852, -2.288), "categorical"),  # Hallway
         ((-1.919, -1.777, -1.612), "neural"),  # PocMan

@@ -162,10 +162,9 @@ def choose_latent(
         scores[latent] = models[latent].fit(replay, steps)
         if scores["categorical"] > -_HEAD_START:
             break
-    tables = scores["categorical"]
-    leads = {"factored": min(-_NOISE_SHARE * tables, _HEAD_START), "neural": _HEAD_START}
-    leaders = [latent for latent in leads if scores.get(latent, tables) > tables + leads[latent]]
-    best = max(leaders, key=scores.__getitem__, default="categorical")
+    noise = -_NOISE_SHARE * scores["categorical"]
+    leads = {"factored": min(noise, _HEAD_START), "neural": _HEAD_START}
+    best = max(scores, key=lambda latent: scores[latent] - leads.get(latent, 0))
     listed = ", ".join(f"{latent} {score:.3f}" for latent, score in scores.items())
     reason = f"held-out log-likelihoods are: {listed}; a network needs a clear lead"
     return Choice(best, reason), models[best]
