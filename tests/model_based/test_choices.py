@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import pomdp_agents
 from pomdp_agents.model_based.latentplan import agent as latentplan
-from pomdp_agents.model_based.latentplan import choice
+from pomdp_agents.model_based.latentplan import choice, factored
 from pomdp_agents.model_based.latentplan.exploration import Scout
 from pomdp_agents.model_based.replay import Rows
 
@@ -164,3 +164,23 @@ def test_the_latent_is_drawn(tmp_path):
     agent = pomdp_agents.make("latentplan", "pomdp/TMaze-v0", seed=0, **QUICK).learn(200)
     agent.plot_latent(tmp_path / "latent.png")
     assert (tmp_path / "latent.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("least_gain", "is_adopted"), [(0.04, True), (1.0, False)])
+def test_a_restarted_factored_latent_is_adopted_only_if_better(least_gain, is_adopted, monkeypatch):
+    """After so few updates, any rival predicts outcomes better; but none can be perfect."""
+
+    def trained():
+        env = Dial(spaces.Discrete(3), lambda time, _: time % 3)
+        settings = QUICK | {"latent": "factored", "slice_length": 4, "update_period": 20}
+        settings |= {"plan": False, "backups": "real"}
+        return pomdp_agents.make("latentplan", env, seed=0, **settings).learn(480, total=2000)
+
+    monkeypatch.setattr(factored, "_BALANCED_UPDATES", 15)
+    monkeypatch.setattr(factored, "_LEAST_GAIN", least_gain)
+    plain = trained()
+    monkeypatch.setattr(factored, "_RESTART_AT", 20)
+    restarted = trained()
+    before, after = (x.model.late_log_likelihoods(x.replay)[1] for x in (plain, restarted))
+    assert restarted.model.updates == plain.model.updates
+    assert after > before if is_adopted else after == before

@@ -7,6 +7,7 @@ as one can in a learned filter. It keeps each bit's probability, which is exact 
 pick one only.
 """
 
+import copy
 from typing import NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 
 from ...networks.heads import OutcomeHead
 from ...networks.mlp import MLP
-from ..replay import Slices
+from ..replay import Replay, Slices
 from .emission import Emission
 from .interface import Imagined
 from .networked import NetworkModel
@@ -30,6 +31,10 @@ _PICK_ENTROPY = 0.01
 # Two things that come to share a bit never part, while two bits for one thing merge with ease. So
 # the first updates also reward an even use of the bits.
 _BALANCE, _BALANCED_UPDATES = 0.5, 600
+# A thing that random play seldom meets may still join another's bit. So once scouts have brought
+# more data, copies of the model learn their picks again, while values have time to follow.
+_RESTART_AT, _LEAST_REMAINING, _RESTARTS = 2500, 0.3, 3
+_KEPT_PICKS, _LEAST_GAIN = 0.1, 0.04
 
 
 class _Prediction(NamedTuple):
@@ -110,6 +115,29 @@ class FactoredLatentModel(NetworkModel):
         weight = _BALANCE * (1 - self.updates / _BALANCED_UPDATES).clamp(min=0)
         losses["pick_balance"] = weight * (usage * (usage + _SURE).log()).sum()
         return losses
+
+    def update(self, replay: Replay, steps: int, remaining: float) -> tuple[dict[str, float], bool]:
+        losses, _ = super().update(replay, steps, remaining)
+        if self.updates != _RESTART_AT or remaining < _LEAST_REMAINING:
+            return losses, False
+        with torch.random.fork_rng([]):
+            gains = [self.restart_picks(replay, steps) for _ in range(_RESTARTS)]
+        return losses, any(gains)
+
+    def restart_picks(self, replay: Replay, steps: int) -> bool:
+        """Adopt a copy that has learned its picks again, if it predicts outcomes clearly better."""
+        rival = copy.deepcopy(self)
+        for model in rival, rival.online:
+            model.updates.fill_(1)
+            for weights in model.picks.parameters():
+                weights.data.mul_(_KEPT_PICKS)
+        rival.train_early(replay, steps, _BALANCED_UPDATES)
+        old, new = (model.late_log_likelihoods(replay)[1] for model in (self, rival))
+        if is_better := new > (1 - _LEAST_GAIN) * old:
+            for model in rival, rival.online:
+                model.updates.copy_(self.updates)
+            self.load_state_dict(rival.state_dict())
+        return is_better
 
     def _along(self, slices: Slices, seen: Tensor) -> tuple[_Prediction, Tensor, Tensor]:
         rows = slices.rows

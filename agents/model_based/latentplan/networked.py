@@ -76,22 +76,27 @@ class NetworkModel(LatentModel):
 
     def fit(self, replay: Replay, steps: int) -> float:
         """Train on the early part of a replay, and return the log-likelihood of a later step."""
-        cut, device = round((1 - HELD_OUT) * replay.length), self.updates.device
-        early = Replay(steps, self.stored_size, device)
-        early.restore(Rows(*(column[:cut] for column in replay.rows)))
-        for _ in range(int(steps / self.options.update_period)):
+        self.train_early(replay, steps, int(steps / self.options.update_period))
+        return sum(self.late_log_likelihoods(replay))
+
+    def train_early(self, replay: Replay, steps: int, updates: int) -> None:
+        early = Replay(steps, self.stored_size, self.updates.device)
+        early.restore(Rows(*(column[: _cut(replay)] for column in replay.rows)))
+        for _ in range(updates):
             self.update(early, steps, 1.0)
             self.sample_slices(early)
-        with torch.no_grad():
-            beliefs = torch.zeros(replay.rows.first.shape[1], self.size, device=device)
-            for row in map(early.read, range(cut)):
-                beliefs = self.observe(beliefs, row.action, row.observation, row.first)
-            times = np.arange(cut - 1, replay.length)
-            late = Slices(rows := replay.read(times), beliefs[:, : self.stored_size], times, times)
-            losses = self.losses(late, self.emission.features(rows.observation), 0.0)
-        return -float(
-            (losses["observation"] + losses["outcome"]) / (~rows.first[1:]).float().mean()
-        )
+
+    @torch.no_grad()
+    def late_log_likelihoods(self, replay: Replay) -> tuple[float, float]:
+        """Of a step's observation and of its outcome, in the part that `train_early` leaves out."""
+        beliefs = torch.zeros(replay.rows.first.shape[1], self.size, device=self.updates.device)
+        for row in map(replay.read, range(_cut(replay))):
+            beliefs = self.observe(beliefs, row.action, row.observation, row.first)
+        times = np.arange(_cut(replay) - 1, replay.length)
+        late = Slices(rows := replay.read(times), beliefs[:, : self.stored_size], times, times)
+        losses = self.losses(late, self.emission.features(rows.observation), 0.0)
+        stepped = (~rows.first[1:]).float().mean()
+        return -float(losses["observation"] / stepped), -float(losses["outcome"] / stepped)
 
     @torch.no_grad()
     def sample_slices(self, replay: Replay) -> tuple[Rows[Tensor], Tensor]:
@@ -124,3 +129,7 @@ class NetworkModel(LatentModel):
             "observation": -(evidence * (stepped & ~terminated)).mean(),
             "outcome": -(likelihood * stepped).mean(),
         }
+
+
+def _cut(replay: Replay) -> int:
+    return round((1 - HELD_OUT) * replay.length)
