@@ -143,7 +143,7 @@ def curves(folder, environment):
 def test_the_plot_shows_the_run_files_own_figures(quick):
     paths = sorted(quick.glob("finished/Tiger*ppo*"))
     runs = [json.loads(path.read_bytes()) for path in paths]
-    runs = [run for run in runs if run["settings"]["resolved"]["representation"] == "belief"]
+    runs = [run for run in runs if run["resolved"]["representation"] == "belief"]
     training, scoring = curves(quick, "Tiger")
     stages = [[s["discounted_returns"] for s in r["checkpoints"] + r["scores"]] for r in runs]
     line = [each for each in scoring.lines if each.get_linestyle() == "-"][-1]
