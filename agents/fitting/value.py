@@ -70,6 +70,6 @@ def controller_value(graph: PolicyGraph, model: DenseModel, discount: float) -> 
     observing = sparse.csr_array((model.sensor[actions].ravel(), cells), (size, size))
     moving = sparse.bsr_array((model.onward[actions], own, np.arange(len(own) + 1))).tocsr()
     system = sparse.eye_array(size) - discount * moving @ observing
-    values, _ = lgmres(system, model.reward[actions].ravel(), rtol=1e-8)
+    values, _ = lgmres(system, model.reward[actions].ravel(), rtol=1e-8, atol=0.0)
     start = model.start[model.start.any(axis=1)]
     return float((start * values.reshape(-1, states)[reached.searchsorted(graph.starts)]).sum())
