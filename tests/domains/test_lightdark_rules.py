@@ -117,7 +117,7 @@ def test_the_real_line_has_the_stated_start_noise_and_rewards(settings, deviatio
     model, stream = LightDark1D(**settings), new_stream(0, "test")
     states, first = model.simulator.start_rows(5000, stream)
     assert not first.any()
-    assert stats.kstest(states[:, 0], "norm", (2, 3)).pvalue > 1e-3
+    assert stats.kstest(states[:, 0], stats.norm(2, 3).cdf).pvalue > 1e-3
     for action, move in (0, -1), (2, 1):
         steps, moved = model.simulator.step_rows(states, action, stream), states[:, 0] + move
         normal, readings = stats.norm(moved, deviation(moved)), steps.observations[:, 0]

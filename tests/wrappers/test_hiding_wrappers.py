@@ -122,8 +122,8 @@ def test_text_can_be_masked_or_left_without_noise():
 
 def test_noise_on_a_box_is_normal_even_at_its_bounds():
     seen = readings(NoisyObservation(Shows(Box(0, 1, (3,)), np.ones(3, np.float32)), [2, 0.1, 0]))
-    assert stats.kstest(seen[:, 0], "norm", (1, 2)).pvalue > 1e-3
-    assert stats.kstest(seen[:, 1], "norm", (1, 0.1)).pvalue > 1e-3
+    assert stats.kstest(seen[:, 0], stats.norm(1, 2).cdf).pvalue > 1e-3
+    assert stats.kstest(seen[:, 1], stats.norm(1, 0.1).cdf).pvalue > 1e-3
     assert abs(np.corrcoef(seen[:, :2].T)[0, 1]) < 0.06
     assert (seen[:, 2] == 1).all()
 
