@@ -193,16 +193,18 @@ def notes(findings: Findings) -> Iterator[str]:
     """What would mislead a reader who saw only the tables."""
     if findings.sweep.tuning:
         yield "This is a tuning sweep. Score the settings that you choose in one that is not."
-    stale_keys = set(findings.sweep.stale)
+    stale_keys, stale_on = set(findings.sweep.stale), defaultdict(list)
     for row in (each for each in findings.rows if not each.cell.variant):
         cell, title = row.cell, f"{row.cell.agent} on {row.cell.environment}"
         if len(row.runs) < len(cell.seeds):
             yield f"Incomplete: {title} has {len(row.runs)} of {len(cell.seeds)} seeds."
         if stale := len(stale_keys.intersection(cell.keys)):
-            yield f"Stale: {title} keeps {stale} of {len(cell.seeds)} seeds whose inputs changed."
+            stale_on[cell.agent].append(f"{cell.environment} ({stale} of {len(cell.seeds)})")
         most = max((each.steps for each in row.scores.values()), default=0)
         if most > OVERRUN * cell.budget:
             yield f"Over budget: {title} took up to {most:,} steps of {cell.budget:,}."
+    for agent, places in stale_on.items():
+        yield f"Stale: {agent} keeps seeds whose inputs changed, on {', '.join(places)}."
     runs = [(row.cell, run) for row in findings.rows for run in row.runs.values()]
     for agent in dict.fromkeys(cell.agent for cell, run in runs if run.sees_state):
         yield f"Privileged: {agent} is shown the true state."
