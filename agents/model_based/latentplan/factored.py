@@ -59,6 +59,7 @@ class _Prediction(NamedTuple):
 
 
 class FactoredLatentModel(NetworkModel):
+    online: "FactoredLatentModel"
     trusted_steps = 10.0
 
     def build(self) -> None:
