@@ -57,8 +57,10 @@ def load_version_1(
     for name, tensor in saved.items():
         weights |= _converted(networks, name, tensor, is_weight=True)
     for name, tensor in networks.state_dict().items():
-        if name.endswith((".updates", ".tilt")):
-            weights[name] = updates if name.endswith(".updates") else torch.zeros_like(tensor)
+        if name.endswith(".updates"):
+            weights[name] = updates
+        elif name.endswith(".tilt"):
+            weights[name] = torch.zeros_like(tensor)
     networks.load_state_dict(weights)
 
     for key, tensor in moments.items():
