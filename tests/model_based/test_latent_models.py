@@ -67,10 +67,8 @@ def test_point_based_values_reach_the_optimum_of_tiger():
 
 def test_routes_lead_away_from_where_the_agent_has_been():
     """A corridor of seven cells, walked east from the first to the fourth."""
-    cells, model = (
-        np.arange(7),
-        RoutedCategoricalModel(ObservationCoder(gym.spaces.Discrete(7)), 2, 7, True),
-    )
+    cells = np.arange(7)
+    model = RoutedCategoricalModel(ObservationCoder(gym.spaces.Discrete(7)), 2, 7, True)
     moves = np.eye(7)[[(cells - 1).clip(0), (cells + 1).clip(0, 6)]]
     given(model, [0, 0], np.full(7, 1 / 7), np.tile([1, 0], (2, 7, 1)), moves, [np.eye(7)] * 2)
     belief = torch.zeros(1, model.size)
